@@ -1,0 +1,9 @@
+"""Names for the array types that the library passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+IntArray = NDArray[np.int64]
+BoolArray = NDArray[np.bool_]
+Observation = NDArray[np.float32]

@@ -1,0 +1,56 @@
+"""The decorator behind every hot loop."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_digests: dict[str, str] = {}  # by module: its source, and that of every kernel it can call
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, release the GIL while it runs, and cache it on disk.
+
+    Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
+    """
+    # Numba's cache watches the function's own file only, but files the code under its qualified name.
+    function.__qualname__ += "_" + _digest(function.__module__, function.__globals__)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles afresh.
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def unchecked(function: Function, *examples: object) -> Function:
+    """Return a kernel's entry point for arguments of exactly the examples' types.
+
+    It skips the microseconds that Numba spends on finding the type of a named tuple at each call.
+    """
+    dispatcher: Any = function
+    return dispatcher.compile(tuple(numba.typeof(example) for example in examples))
+
+
+def _digest(module: str, namespace: dict[str, Any]) -> str:
+    imported = {_home(value) for value in namespace.values()} - {module}
+    parts = [_source_digest(namespace["__file__"]), *sorted(_digests[name] for name in imported & set(_digests))]
+    _digests[module] = hashlib.sha256("".join(parts).encode()).hexdigest()[:10]
+    return _digests[module]
+
+
+def _home(value: object) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return value.__module__ if inspect.isclass(value) or numba.extending.is_jitted(value) else ""
+
+
+@functools.cache
+def _source_digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()

@@ -1,0 +1,76 @@
+"""A belief drawn in the shape of its task. Blue is belief, and an orange dot marks the hidden state."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.validation import printable
+
+_WIDTH, _HEIGHT = 480, 320
+_LEFT, _TOP, _RIGHT, _BOTTOM = 20, 44, 460, 290
+_PALE, _BLUE, _ORANGE, _INK = (234, 240, 247), (8, 81, 156), (240, 130, 20), (40, 40, 40)
+
+
+def picture(model: SensorModel, belief: FloatArray, state: int, caption: str) -> NDArray[np.uint8]:
+    image = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
+    pen = ImageDraw.Draw(image)
+    pen.text((_LEFT, 12), caption, fill=_INK, font_size=15)
+    corner = re.fullmatch(r"r(\d+)c(\d+)", model.states[-1])
+    channels = model.n_states.bit_length() - 1
+    if model.name == "radar-ring":
+        _ring(pen, belief, state)
+    elif corner and (int(corner[1]) + 1) * (int(corner[2]) + 1) == model.n_states:
+        _grid(pen, belief.reshape(int(corner[1]) + 1, -1), state)
+    elif model.name == f"channels-{channels}" and model.n_states == 2**channels:
+        bits = np.arange(model.n_states)[:, None] >> np.arange(channels)[::-1] & 1
+        _bars(pen, belief @ bits, [f"{j} busy" for j in range(channels)], np.flatnonzero(bits[state]).tolist())
+    else:
+        _bars(pen, belief, model.states, [state])
+    return np.array(image)
+
+
+def _shade(probability: float) -> tuple[int, ...]:
+    return tuple(round(pale + (blue - pale) * math.sqrt(probability)) for pale, blue in zip(_PALE, _BLUE, strict=True))
+
+
+def _dot(pen: ImageDraw.ImageDraw, x: float, y: float) -> None:
+    pen.ellipse((x - 6, y - 6, x + 6, y + 6), fill=_ORANGE, outline="white")
+
+
+def _bars(pen: ImageDraw.ImageDraw, heights: FloatArray, names: Sequence[str], marked: Sequence[int]) -> None:
+    width = (_RIGHT - _LEFT) / len(heights)
+    for index, height in enumerate(heights):
+        left, right = _LEFT + width * (index + 0.1), _LEFT + width * (index + 0.9)
+        pen.rectangle((left, _TOP, right, _BOTTOM), fill=_PALE)
+        pen.rectangle((left, _BOTTOM - height * (_BOTTOM - _TOP), right, _BOTTOM), fill=_BLUE)
+        if width >= 24:
+            label = printable(names[index])[: int(width / 6)]
+            pen.text(((left + right) / 2, _BOTTOM + 14), label, fill=_INK, anchor="mm", font_size=12)
+    for index in marked:
+        _dot(pen, _LEFT + width * (index + 0.5), _TOP + 12)
+
+
+def _ring(pen: ImageDraw.ImageDraw, belief: FloatArray, state: int) -> None:
+    x, y, radius, arc = _WIDTH / 2, (_TOP + _HEIGHT) / 2 - 4, 130, 360 / len(belief)
+    for index, probability in enumerate(belief):
+        box = (x - radius, y - radius, x + radius, y + radius)
+        pen.pieslice(box, index * arc - 90, (index + 1) * arc - 90, _shade(probability), "white" if arc > 4 else None)
+    pen.ellipse((x - 70, y - 70, x + 70, y + 70), fill="white")
+    angle = math.radians((state + 0.5) * arc)
+    _dot(pen, x + 100 * math.sin(angle), y - 100 * math.cos(angle))
+
+
+def _grid(pen: ImageDraw.ImageDraw, belief: FloatArray, state: int) -> None:
+    rows, columns = belief.shape
+    side = min((_RIGHT - _LEFT) / columns, (_HEIGHT - _TOP - 12) / rows)
+    left = (_WIDTH - side * columns) / 2
+    for (row, column), probability in np.ndenumerate(belief):
+        x, y = left + side * column, _TOP + side * row
+        pen.rectangle((x, y, x + side, y + side), _shade(probability), "white" if side > 8 else None)
+    _dot(pen, left + side * (state % columns + 0.5), _TOP + side * (state // columns + 0.5))

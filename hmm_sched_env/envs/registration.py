@@ -1,0 +1,17 @@
+"""The Gymnasium ids: one for each task, and `HMMSched/Custom-v0`."""
+
+import gymnasium as gym
+
+from hmm_sched_env.envs.single import EPISODE_STEPS
+from hmm_sched_env.tasks import environment_id, task_names
+
+
+def register_environments() -> None:
+    for name in ["custom", *task_names()]:
+        gym.register(
+            environment_id(name),
+            entry_point="hmm_sched_env.envs.single:SensorEnv",
+            vector_entry_point="hmm_sched_env.envs.vector:SensorVectorEnv",
+            max_episode_steps=EPISODE_STEPS,
+            kwargs={} if name == "custom" else {"model": name},
+        )

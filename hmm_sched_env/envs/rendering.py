@@ -1,0 +1,48 @@
+"""A world as text, or as a picture."""
+
+from typing import Any
+
+import numpy as np
+
+from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.envs.worlds import Worlds
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.validation import listed, printable, quoted
+
+MODES = ["ansi", "rgb_array"]
+_MOST_LINES, _BAR = 16, 30
+
+
+def as_mode(mode: str | None) -> str | None:
+    if mode is not None and mode not in MODES:
+        raise ValueError(f"render_mode is {quoted(mode)}; it must be one of {listed(MODES)}")
+    return mode
+
+
+def render(mode: str | None, worlds: Worlds, row: int, sensor: int | None) -> Any:
+    """Show one world's belief and hidden state, after it used `sensor`."""
+    if mode is None:
+        return None
+    model, belief = worlds.model, worlds.beliefs[row]
+    _, state, reading = worlds.hidden.item(row)
+    caption = "start"
+    if sensor is not None:
+        used = model.sensors[sensor]
+        caption = f"{used.name} read {used.readings[reading] if used.readings else reading}"
+    caption = printable(f"{caption}, {model.objective} {float(model.uncertainty(belief)):.3f}")
+    if mode == "ansi":
+        return _text(model, belief, state, caption)
+    from hmm_sched_env.envs.pictures import picture
+
+    return picture(model, belief, state, caption)
+
+
+def _text(model: SensorModel, belief: FloatArray, state: int, caption: str) -> str:
+    shown = sorted({state, *np.argsort(-belief)[:_MOST_LINES].tolist()})
+    names = {index: printable(model.states[index]) for index in shown}
+    width = max(map(len, names.values()))
+    lines = [
+        f"{'*' if index == state else ' '} {name:<{width}} {belief[index]:.3f} {'#' * round(_BAR * belief[index])}"
+        for index, name in names.items()
+    ]
+    return "\n".join([caption, *(line.rstrip() for line in lines)]) + "\n"

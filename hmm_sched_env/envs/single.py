@@ -1,0 +1,70 @@
+"""The Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hmm_sched_env.arrays import FloatArray, Observation
+from hmm_sched_env.envs import rendering
+from hmm_sched_env.envs.worlds import Worlds
+from hmm_sched_env.loading import ModelSource, load_model
+from hmm_sched_env.model import SensorModel
+
+EPISODE_STEPS = 1000
+
+
+def spaces_of(model: SensorModel) -> tuple[gym.spaces.Box, gym.spaces.Discrete]:
+    """Return the observation space and the action space of one environment."""
+    return gym.spaces.Box(0.0, 1.0, (model.n_states,), np.float32), gym.spaces.Discrete(model.n_sensors)
+
+
+class SensorEnv(gym.Env[Observation, Any]):
+    """See the belief, pick a sensor, and get minus the step's loss. `info` has the hidden `state` and the `reading`.
+
+    Args:
+        model: A model, or anything that `load_model` takes.
+        reward: `"realised"`, or `"expected"` for its mean over the readings.
+        render_mode: `"ansi"` or `"rgb_array"`.
+        **task_parameters: Passed to `load_model`.
+    """
+
+    metadata = {"render_modes": rendering.MODES, "render_fps": 8}  # noqa: RUF012
+
+    def __init__(
+        self, model: ModelSource, *, reward: str = "realised", render_mode: str | None = None, **task_parameters: Any
+    ) -> None:
+        self.model = load_model(model, **task_parameters)
+        self.observation_space, self.action_space = spaces_of(self.model)
+        self.render_mode = rendering.as_mode(render_mode)
+        self._worlds = Worlds(self.model, 1, reward=reward)
+        self._batches = {sensor: np.array([sensor], np.int64) for sensor in range(self.model.n_sensors)}
+        self._sensor: int | None = None
+
+    @property
+    def belief(self) -> FloatArray:
+        """A copy of the belief in `float64`."""
+        return self._worlds.beliefs[0].copy()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
+        observation = self._worlds.reset(seed)[0]
+        self._sensor = None
+        return observation, {"state": self._worlds.hidden.item(0)[1], "reading": -1}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        try:
+            sensor = action.__index__()
+            batch = self._batches[sensor]
+        except (AttributeError, TypeError, KeyError):
+            batch = self._worlds.as_sensors(np.ravel(action))
+            sensor = int(batch[0])
+        observations, rewards = self._worlds.step(batch)
+        self._sensor = sensor
+        _, state, reading = self._worlds.hidden.item(0)
+        return observations[0], rewards.item(), False, False, {"state": state, "reading": reading}
+
+    def render(self) -> Any:
+        return rendering.render(self.render_mode, self._worlds, 0, self._sensor)

@@ -1,0 +1,70 @@
+"""One step of many simulated worlds, compiled."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmm_sched_env.arrays import FloatArray, IntArray, Observation
+from hmm_sched_env.belief import Tables, condition, uncertainty
+from hmm_sched_env.compiled import kernel
+from hmm_sched_env.envs.sampling import Sampler, draw, next_uniform
+from hmm_sched_env.products import product
+
+HIDDEN = np.dtype([("stream", np.uint64), ("state", np.uint32), ("reading", np.uint32)])
+
+
+class WorldArrays(NamedTuple):
+    """Everything that a step reads and writes."""
+
+    tables: Tables
+    sampler: Sampler  # the transition's rows, then each sensor's, then the start
+    hidden: NDArray[np.void]  # (worlds,) of type HIDDEN
+    beliefs: FloatArray  # (worlds, states)
+
+
+@kernel
+def draw_starts(sampler: Sampler, hidden: NDArray[np.void], rows: IntArray) -> None:
+    """Give each of `rows` a hidden state from the sampler's last law."""
+    for row in rows:
+        world = hidden[row]
+        world["stream"], uniform = next_uniform(world["stream"])
+        world["state"] = draw(sampler, np.uint64(len(sampler.starts) - 2), uniform)
+
+
+@kernel
+def advance(
+    arrays: WorldArrays, sensors: IntArray, observations: Observation, rewards: FloatArray, first: int, last: int
+) -> None:
+    """Step worlds `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
+    tables, sampler, hidden, beliefs = arrays
+    n = beliefs.shape[1]
+    block = max(48, 1024 // n // 6 * 6)  # A block's passes stay in the cache.
+    for top in range(first, last, block):
+        bottom = min(top + block, last)
+        rows, worlds, chosen = beliefs[top:bottom], hidden[top:bottom], sensors[top:bottom]
+        for row in range(len(rows)):
+            stream, for_move = next_uniform(worlds[row]["stream"])
+            worlds[row]["stream"], for_reading = next_uniform(stream)
+            state = draw(sampler, np.uint64(worlds[row]["state"]), for_move)
+            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + state), for_reading)
+            worlds[row]["state"] = state
+        predicted = product(rows, tables.transition)
+        for row in range(len(rows)):
+            branch = np.uint64(tables.first_branch[np.uint64(chosen[row])] + worlds[row]["reading"])
+            condition(predicted, row, tables.likelihood, branch, rows, row)
+        after, paid = uncertainty(tables, rows), rewards[top:bottom]
+        for row in range(len(rows)):
+            paid[row] = -after[row] - tables.costs[np.uint64(chosen[row])]
+        exact, shown = rows.reshape(rows.size), observations[top:bottom].reshape(rows.size)
+        for i in range(rows.size):
+            shown[i] = exact[i]
+
+
+@kernel
+def all_below(values: IntArray, limit: int) -> bool:
+    """Return whether every value is from 0 to `limit` - 1."""
+    signs = 0
+    for i in range(len(values)):
+        signs |= values[i] | (limit - 1 - values[i])
+    return signs >= 0

@@ -1,0 +1,135 @@
+"""The native Gymnasium vector environment."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
+
+from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray, Observation
+from hmm_sched_env.envs import rendering
+from hmm_sched_env.envs.sampling import Seed
+from hmm_sched_env.envs.single import EPISODE_STEPS, SensorEnv, spaces_of
+from hmm_sched_env.envs.worlds import Worlds
+from hmm_sched_env.loading import ModelSource, load_model
+from hmm_sched_env.validation import as_count
+
+
+class SensorVectorEnv(VectorEnv):
+    """Many `SensorEnv`s that one compiled call steps. `info` is empty but for same-step mode's final observations.
+
+    Args:
+        num_envs: The size of the batch.
+        model: A model, or anything that `load_model` takes.
+        max_episode_steps: As in `gym.make`: `None` is 1,000 and -1 is no limit.
+        autoreset_mode: A `gymnasium.vector.AutoresetMode` or its value.
+        reward: `"realised"`, or `"expected"` for its mean over the readings.
+        threads: The most threads that a large batch uses. By default, one for each core.
+        render_mode: `"ansi"` or `"rgb_array"`.
+        **task_parameters: Passed to `load_model`.
+    """
+
+    metadata = {**SensorEnv.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        num_envs: int,
+        model: ModelSource,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        reward: str = "realised",
+        threads: int | None = None,
+        render_mode: str | None = None,
+        **task_parameters: Any,
+    ) -> None:
+        self.model = load_model(model, **task_parameters)
+        self._worlds = Worlds(self.model, num_envs, reward=reward, threads=threads)
+        self.num_envs = self._worlds.count
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = rendering.as_mode(render_mode)
+        self.single_observation_space, self.single_action_space = spaces_of(self.model)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        limit = EPISODE_STEPS if max_episode_steps is None else max_episode_steps
+        self._limit = sys.maxsize // 2 if limit == -1 else as_count(limit, "max_episode_steps")
+        # One clock and a deadline for each episode, so that an ordinary step has no array to count in.
+        self._clock = self._first_deadline = 0
+        self._deadlines = np.zeros(self.num_envs, np.int64)
+        self._sensors: IntArray | None = None
+        self._started = False
+
+    @property
+    def belief(self) -> FloatArray:
+        """A copy of the beliefs in `float64`, environments by states."""
+        return self._worlds.beliefs.copy()
+
+    @property
+    def state(self) -> IntArray:
+        """A copy of the hidden states."""
+        return self._worlds.hidden["state"].astype(np.int64)
+
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask")
+        if mask is not None:
+            mask = np.asarray(mask)
+            if mask.shape != (self.num_envs,) or mask.dtype != bool:
+                raise ValueError(f"reset_mask must be {self.num_envs} booleans, one for each environment")
+        observations = self._restart(mask if self._started else None, seed)
+        if isinstance(seed, int):
+            super().reset(seed=seed)
+        self._started, self._sensors = True, None
+        return observations, {}
+
+    def step(self, actions: ArrayLike) -> tuple[Observation, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
+        sensors = self._worlds.as_sensors(actions)
+        if self._clock < self._first_deadline:
+            self._clock += 1
+            observations, rewards = self._worlds.step(sensors)
+        else:
+            observations, rewards = self._step_after_truncation(sensors)
+        if self.render_mode:
+            self._sensors = sensors.copy()
+        terminated = np.zeros(self.num_envs, bool)
+        if self._clock < self._first_deadline:
+            return observations, rewards, terminated, terminated.copy(), {}
+        truncated, info = self._deadlines <= self._clock, {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            final = np.fromiter(observations, object, self.num_envs)
+            final[~truncated] = None
+            info = {"final_obs": final, "_final_obs": truncated.copy(), "final_info": {}, "_final_info": truncated.copy()}
+            observations = self._restart(truncated)
+        return observations, rewards, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return None
+        fresh = self._deadlines == self._clock + self._limit
+        return tuple(
+            rendering.render(
+                self.render_mode, self._worlds, row, None if self._sensors is None or fresh[row] else self._sensors[row]
+            )
+            for row in range(self.num_envs)
+        )
+
+    def _restart(self, mask: BoolArray | None, seed: Seed = None) -> Observation:
+        observations = self._worlds.reset(seed, mask)
+        self._deadlines[slice(None) if mask is None else mask] = self._clock + self._limit
+        self._first_deadline = int(self._deadlines.min())
+        return observations
+
+    def _step_after_truncation(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
+        """Restart the episodes that ended, in place of their step, and step the rest."""
+        if not self._started:
+            raise RuntimeError("call reset() before step()")
+        ended = self._deadlines <= self._clock
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            raise RuntimeError(f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}")
+        self._clock += 1
+        streams = self._worlds.hidden["stream"][ended]
+        _, rewards = self._worlds.step(sensors)
+        self._worlds.hidden["stream"][ended], rewards[ended] = streams, 0.0
+        return self._restart(ended), rewards

@@ -1,0 +1,24 @@
+"""A number with its error bound."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value between `low` and `high`.
+
+    Attributes:
+        certified: True for a proven bracket, and False for a 95% interval.
+        timed_out: True when `seconds` ended the work early.
+    """
+
+    value: float
+    low: float
+    high: float
+    certified: bool
+    timed_out: bool = field(default=False, kw_only=True)
+
+    def __str__(self) -> str:
+        radius = max(self.high - self.value, self.value - self.low)
+        kind = "certified" if self.certified else "95%"
+        return f"{self.value:.9g} ± {radius:.2g} ({kind}{', out of time' if self.timed_out else ''})"

@@ -1,0 +1,148 @@
+"""Reading JSON and YAML safely, and writing any file whole or not at all."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hmm_sched_env.validation import MAX_ENTRIES, listed, printable, quoted
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+PathLike = str | os.PathLike[str]
+Schema = TypeVar("Schema", bound="BaseModel")
+
+SIZE_LIMITS = {".json": 1500 * 2**20, ".yaml": 32 * 2**20, ".yml": 32 * 2**20}
+
+
+@contextlib.contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Put `place` in front of any `ValueError` raised inside."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{printable(place)}: {error}") from None
+
+
+def write_atomically(path: PathLike, content: bytes | str) -> None:
+    """Replace the file at `path`, so that a reader or a crash sees the old content or the new and nothing between."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            if not target.is_file():
+                raise OSError(0, "not a regular file")
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def document_suffix(path: PathLike) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in SIZE_LIMITS:
+        raise ValueError(f"the name must end in one of {listed(SIZE_LIMITS)}")
+    return suffix
+
+
+def read_document(path: PathLike, text_keys: Collection[str] = ()) -> Any:
+    """Return a JSON or YAML 1.2 file as plain data. In YAML, values under `text_keys` stay as they were typed."""
+    suffix = document_suffix(path)
+    if Path(path).stat().st_size > SIZE_LIMITS[suffix]:
+        raise ValueError(f"the file is past the limit of {SIZE_LIMITS[suffix] // 2**20} MB for {suffix}")
+    content = Path(path).read_bytes()
+    try:
+        if suffix == ".json":
+            return json.loads(content, object_pairs_hook=_without_duplicates)
+        return _parse_yaml(content, text_keys)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise ValueError("the file is nested too deeply, or an alias contains itself") from None
+
+
+def parse(schema: type[Schema], data: object) -> Schema:
+    """Return `data` checked against a pydantic schema, or raise its first fault as one line."""
+    from pydantic import ValidationError
+
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    *parents, key = fault["loc"] or ("",)
+    if fault["type"] in ("extra_forbidden", "missing"):
+        problem = f"{'unknown' if fault['type'] == 'extra_forbidden' else 'missing'} key {quoted(key)}"
+        raise ValueError(f"{_path(parents)}: {problem}" if parents else problem)
+    found = fault["input"]
+    shown = f"a {type(found).__name__}" if isinstance(found, list | dict | tuple | set) else printable(repr(found))
+    needed = "it must be a mapping of keys to values" if fault["type"] == "model_type" else fault["msg"]
+    raise ValueError(f"{_path(fault['loc']) or 'the content'} is {shown[:80]}; {needed[0].lower()}{needed[1:]}")
+
+
+def _path(keys: Collection[int | str]) -> str:
+    return printable("".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip("."))
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError(f"duplicate key {quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])}")
+    return mapping
+
+
+def _parse_yaml(content: bytes, text_keys: Collection[str]) -> Any:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        root = yaml.compose(content)
+        if root is None:
+            raise ValueError("the file is empty")
+        _weigh(root, {}, text_keys)
+        return yaml.constructor.construct_document(root)
+    except (YAMLError, TypeError, LookupError, AssertionError, AttributeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        problem = str(getattr(error, "problem", None) or error).split(" with value ")[0]
+        raise ValueError(f"{place}not valid YAML ({printable(' '.join(problem.split()))[:200]})") from None
+
+
+def _weigh(node: Any, weights: dict[int, int], text_keys: Collection[str]) -> int:
+    """Return the values under a YAML node once its aliases are expanded, and mark those that must stay text."""
+    if node.id == "scalar":
+        return 1
+    if id(node) not in weights:
+        children = node.value
+        if node.id == "mapping":
+            children = [child for pair in node.value for child in pair]
+            for key, value in node.value:
+                if key.id == "scalar" and key.value in text_keys:
+                    _keep_as_text(value.value if value.id == "sequence" else [value])
+        # A merged key is copied, where an aliased list is only shared.
+        factor = 4 if node.id == "mapping" and any(key.value == "<<" for key, _ in node.value) else 1
+        weights[id(node)] = 1 + factor * sum(_weigh(child, weights, text_keys) for child in children)
+    if weights[id(node)] > MAX_ENTRIES * 1.01:
+        line = node.start_mark.line + 1
+        raise ValueError(f"line {line}: aliases expand to more entries than the limit of {MAX_ENTRIES:,}")
+    return weights[id(node)]
+
+
+def _keep_as_text(nodes: list[Any]) -> None:
+    for node in nodes:
+        if node.id == "scalar" and not node.tag.endswith(":null"):
+            node.tag = "tag:yaml.org,2002:str"

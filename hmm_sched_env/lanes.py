@@ -1,0 +1,78 @@
+"""Eight doubles held in vector registers, for the sums that Numba would otherwise keep in memory."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from hmm_sched_env.compiled import kernel
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+class Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, _VECTOR)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = [context.cast(builder, args[axis], signature.args[axis], types.intp) for axis in (1, 2)]
+    item = cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+    return builder.bitcast(item, _VECTOR.as_pointer())
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    """Return eight zeros."""
+    return Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Return `matrix[row, column : column + 8]` of a C-ordered matrix."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args), align=8)
+
+    return Lanes()(matrix, row, column), emit
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Set `matrix[row, column : column + 8]` of a C-ordered matrix."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _pointer(context, builder, signature, args), align=8)
+
+    return types.void(matrix, row, column, lanes), emit
+
+
+@intrinsic
+def add_scaled(typing: Any, total: Any, scale: Any, lanes: Any) -> Any:
+    """Return `total + scale * lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, None), args[1], ir.IntType(32)(0))
+        scales = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+        fused = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{WIDTH}f64"
+        )
+        return builder.call(fused, [scales, args[2], args[0]])
+
+    return Lanes()(total, types.float64, lanes), emit
+
+
+@kernel
+def padded(size: int) -> int:
+    """Return `size` rounded up to whole lanes."""
+    return (size + WIDTH - 1) // WIDTH * WIDTH

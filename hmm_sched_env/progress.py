@@ -1,0 +1,91 @@
+"""A status line on standard error for work that takes long. `HMM_SCHED_QUIET=1` turns it off."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hmm_sched_env.validation import as_number, printable
+
+_DELAY = 1.5  # seconds of silence before the line appears
+_LOG_INTERVAL = 10.0  # seconds between lines where they cannot be redrawn
+
+
+@dataclass
+class Status:
+    """What some work is doing. The work sets `detail` as it goes."""
+
+    title: str
+    detail: str = ""
+
+
+class _Stack(threading.local):
+    def __init__(self) -> None:
+        self.statuses: list[Status] = []
+
+
+_stack = _Stack()
+
+
+@contextlib.contextmanager
+def working(title: str) -> Iterator[Status]:
+    """Show `title`, and that of any work inside, once the block has run for a while."""
+    statuses, done = _stack.statuses, threading.Event()
+    display = None
+    if not statuses and not os.environ.get("HMM_SCHED_QUIET"):
+        display = threading.Thread(target=_display, args=(statuses, done), daemon=True)
+        display.start()
+    statuses.append(Status(title))
+    try:
+        yield statuses[-1]
+    finally:
+        done.set()
+        if display:
+            display.join()
+        statuses.pop()
+
+
+def _display(statuses: list[Status], done: threading.Event) -> None:
+    began = time.monotonic()
+
+    def line() -> str:
+        parts = [f"{status.title}: {status.detail}" if status.detail else status.title for status in statuses[:3]]
+        return printable(f"[{time.monotonic() - began:.0f} s] " + " > ".join(parts))
+
+    if done.wait(_DELAY):
+        return
+    if not sys.stderr.isatty():
+        while not done.is_set():
+            print(line(), file=sys.stderr, flush=True)
+            done.wait(_LOG_INTERVAL)
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        while not done.wait(0.2):
+            live.update(Text(line(), no_wrap=True, overflow="ellipsis"), refresh=True)
+
+
+class Deadline:
+    """A cap on wall-clock time, which `None` lifts."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = None if seconds is None else as_number(seconds, "seconds", least=0)
+        self._began = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def passed(self) -> bool:
+        return self.seconds is not None and self.elapsed >= self.seconds
+
+    def left(self, share: float = 1.0) -> float | None:
+        """Return a share of the seconds that remain."""
+        return None if self.seconds is None else max(0.0, self.seconds - self.elapsed) * share

@@ -1,0 +1,51 @@
+"""The named tasks."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from hmm_sched_env.files import blaming
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.tasks import fixed, scalable
+from hmm_sched_env.tasks.two_state import two_state_model
+from hmm_sched_env.validation import listed
+
+TASKS: dict[str, Callable[..., SensorModel]] = {
+    "two-state": two_state_model,
+    "two-state-sticky": partial(two_state_model, a=0.98, b=0.97, p=0.95, q=0.96),
+    "two-state-lopsided": partial(two_state_model, a=0.997, b=0.999, p=0.956, q=0.48),
+    "two-state-flipping": partial(two_state_model, a=0.153, b=0.092, p=0.933, q=0.931),
+    "office": fixed.office,
+    "pump-monitor": fixed.pump_monitor,
+    "drill-wear": fixed.drill_wear,
+    "aircraft": fixed.aircraft,
+    "channels-3": partial(scalable.radio_channels, channels=3),
+    "radar-ring": scalable.radar_ring,
+    "animal-grid": scalable.animal_grid,
+    "channels-6": partial(scalable.radio_channels, channels=6),
+}
+
+
+def task_names() -> list[str]:
+    """Return the names that `load_model` and the command line take, smallest model first."""
+    return list(TASKS)
+
+
+def task_parameters(name: str) -> dict[str, Any]:
+    """Return a task's parameters and their defaults."""
+    return {key: each.default for key, each in inspect.signature(TASKS[name]).parameters.items()}
+
+
+def environment_id(name: str) -> str:
+    """Return a task's Gymnasium id, such as `HMMSched/RadarRing-v0`."""
+    return f"HMMSched/{name.title().replace('-', '')}-v0"
+
+
+def make_task(name: str, parameters: dict[str, Any]) -> SensorModel:
+    with blaming(name):
+        if unknown := [key for key in parameters if key not in task_parameters(name)]:
+            known = listed([*task_parameters(name), "objective"])
+            raise ValueError(f"unknown parameter {listed(unknown)}; the task takes {known}")
+        model = TASKS[name](**parameters)
+    return model.replace(name=name) if name.startswith("two-state-") else model
