@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_env.arrays import FloatArray, IntArray
-from hmm_sched_env.compiled import kernel
+from hmm_sched_env.compiled import inlined, kernel
+from hmm_sched_env.logarithm import times_own_log
 from hmm_sched_env.products import Panels, product
 
 OBJECTIVES = ("entropy", "estimation_entropy", "error")
 ENTROPY, ESTIMATION_ENTROPY, ERROR = range(3)
-
-_ROOT_HALF = np.float64(0.5**0.5).view(np.int64)
-_ONE = np.float64(1.0).view(np.int64)
-_ATANH_SERIES = tuple(2 / k for k in range(19, 0, -2))
+LEAST_PROBABILITY = 1e-308  # Below this a reciprocal overflows, and a reading counts as impossible.
 
 
 class Tables(NamedTuple):
@@ -29,23 +27,7 @@ class Tables(NamedTuple):
     objective: int
 
 
-@kernel
-def log(x: float) -> float:
-    """Return the logarithm of a normal number to within rounding, and about -709 for zero.
-
-    Unlike the C library's, this one has no branch or call, so a loop over it vectorises.
-    """
-    shifted = np.float64(x).view(np.int64) + (_ONE - _ROOT_HALF)
-    exponent = np.int32(shifted >> 52) - np.int32(1023)
-    mantissa = np.int64((shifted & (2**52 - 1)) + _ROOT_HALF).view(np.float64)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return np.int32(exponent) * np.log(2.0) + ratio * series
-
-
-@kernel
+@inlined
 def condition(
     predicted: FloatArray, row: int, likelihood: FloatArray, branch: int, out: FloatArray, out_row: int
 ) -> float:
@@ -56,20 +38,22 @@ def condition(
     probability = 0.0
     for state in range(out.shape[1]):
         probability += predicted[row, state] * likelihood[branch, state]
-    divisor = probability if probability > 0 else 1.0
+    scale = 1 / probability if probability > LEAST_PROBABILITY else 0.0
     for state in range(out.shape[1]):
-        out[out_row, state] = predicted[row, state] * likelihood[branch, state] / divisor
-    return probability
+        joint = predicted[row, state] * likelihood[branch, state]
+        out[out_row, state] = 1.0 if (joint == probability) & (scale > 0) else joint * scale  # Certainty is exact.
+    return probability if scale > 0 else 0.0
 
 
 @kernel
 def entropy(laws: FloatArray) -> FloatArray:
     """Return the entropy of each row, in nats."""
-    terms = np.empty(laws.shape)
-    flat_laws, flat_terms = laws.reshape(laws.size), terms.reshape(laws.size)
-    for i in range(laws.size):
-        flat_terms[i] = flat_laws[i] * log(flat_laws[i])
-    out = np.empty(len(laws))
+    flat_terms = times_own_log(laws.reshape(laws.size))
+    terms, out = flat_terms.reshape(laws.shape), np.empty(len(laws))
+    if laws.shape[1] == 2:  # Setting up a loop over two states would cost more than their logarithms.
+        for row in range(len(laws)):
+            out[row] = -flat_terms[2 * row] - flat_terms[2 * row + 1]
+        return out
     for row in range(len(laws)):
         total = 0.0
         for state in range(laws.shape[1]):

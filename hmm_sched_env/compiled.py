@@ -13,20 +13,26 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True}
 _digests: dict[str, str] = {}  # by module: its source, and that of every kernel it can call
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on first use, release the GIL while it runs, and cache it on disk.
 
     Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
     """
     # Numba's cache watches the function's own file only, but files the code under its qualified name.
     function.__qualname__ += "_" + _digest(function.__module__, function.__globals__)
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+    dispatcher = numba.njit(function, **_OPTIONS | options)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles afresh.
         dispatcher.enable_caching()
     return dispatcher
+
+
+def inlined(function: Function, **options: Any) -> Function:
+    """Like `kernel`, for a few lines that allocate nothing and are called in a tight loop."""
+    return kernel(function, forceinline=True, _nrt=False, **options)
 
 
 def unchecked(function: Function, *examples: object) -> Function:

@@ -7,8 +7,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from hmm_sched_env.compiled import kernel
-
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
@@ -70,9 +68,3 @@ def add_scaled(typing: Any, total: Any, scale: Any, lanes: Any) -> Any:
         return builder.call(fused, [scales, args[2], args[0]])
 
     return Lanes()(total, types.float64, lanes), emit
-
-
-@kernel
-def padded(size: int) -> int:
-    """Return `size` rounded up to whole lanes."""
-    return (size + WIDTH - 1) // WIDTH * WIDTH

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env import belief as bayes
 from hmm_sched_env import markov
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, IntArray, aligned
 from hmm_sched_env.belief import OBJECTIVES, Tables
 from hmm_sched_env.products import cut_into_panels
 from hmm_sched_env.sensor import Sensor
@@ -147,7 +147,7 @@ class SensorModel:
         """The model as compiled code reads it."""
         return Tables(
             transition=cut_into_panels(self.transition),
-            likelihood=np.ascontiguousarray(np.concatenate([sensor.matrix.T for sensor in self.sensors])),
+            likelihood=aligned(np.concatenate([sensor.matrix.T for sensor in self.sensors])),
             first_branch=np.cumsum([0, *(sensor.n_readings for sensor in self.sensors)]),
             costs=self.costs,
             objective=OBJECTIVES.index(self.objective),

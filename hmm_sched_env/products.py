@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmm_sched_env import lanes
-from hmm_sched_env.arrays import FloatArray
-from hmm_sched_env.compiled import kernel
+from hmm_sched_env.arrays import FloatArray, aligned
+from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.lanes import WIDTH, add_scaled, load, store
 
 
@@ -27,7 +27,7 @@ def cut_into_panels(matrix: FloatArray) -> Panels:
     blocks = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % WIDTH))).reshape(len(matrix), -1, WIDTH)
     panels, rows = np.nonzero(blocks.any(axis=2).T)
     starts = np.searchsorted(panels, np.arange(blocks.shape[1] + 1))
-    return Panels(starts.astype(np.uint32), rows.astype(np.uint32), np.ascontiguousarray(blocks[rows, panels]))
+    return Panels(starts.astype(np.uint32), rows.astype(np.uint32), aligned(blocks[rows, panels]))
 
 
 @kernel
@@ -38,24 +38,30 @@ def product(left: FloatArray, right: Panels) -> FloatArray:
     tiled = len(left) // 6 * 6
     # Six rows at a time fill the vector registers.
     for panel in range(len(starts) - 1):
-        for i in range(np.uint64(0), np.uint64(tiled), np.uint64(6)):
+        column = panel * WIDTH
+        for tile in range(tiled // 6):
+            i = 6 * tile
             a = b = c = d = e = f = lanes.zeros()
             for entry in range(starts[panel], starts[panel + 1]):
                 k, line = rows[entry], load(values, entry, 0)
                 a = add_scaled(a, left[i, k], line)
-                b = add_scaled(b, left[i + np.uint64(1), k], line)
-                c = add_scaled(c, left[i + np.uint64(2), k], line)
-                d = add_scaled(d, left[i + np.uint64(3), k], line)
-                e = add_scaled(e, left[i + np.uint64(4), k], line)
-                f = add_scaled(f, left[i + np.uint64(5), k], line)
-            for offset, total in enumerate((a, b, c, d, e, f)):
-                store(out, np.int64(i) + offset, panel * WIDTH, total)
+                b = add_scaled(b, left[i + 1, k], line)
+                c = add_scaled(c, left[i + 2, k], line)
+                d = add_scaled(d, left[i + 3, k], line)
+                e = add_scaled(e, left[i + 4, k], line)
+                f = add_scaled(f, left[i + 5, k], line)
+            store(out, i, column, a)
+            store(out, i + 1, column, b)
+            store(out, i + 2, column, c)
+            store(out, i + 3, column, d)
+            store(out, i + 4, column, e)
+            store(out, i + 5, column, f)
     for row in range(tiled, len(left)):
         multiply_row(left, row, right, out, row)
     return out
 
 
-@kernel
+@inlined
 def multiply_row(left: FloatArray, row: int, right: Panels, out: FloatArray, out_row: int) -> None:
     """Set `out[out_row]`, padded as `product` pads it, to `left[row] @ right`."""
     for panel in range(len(right.starts) - 1):

@@ -7,17 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmm_sched_env.arrays import FloatArray
-from hmm_sched_env.compiled import kernel
+from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.validation import as_count
 
 Seed = int | np.random.SeedSequence | Sequence[int | None] | None
-SLOT = np.dtype([("keep", np.float64), ("own", np.uint32), ("alias", np.uint32)])
+LAW = np.dtype([("first", np.uint32), ("shift", np.uint32)])
+SLOT = np.dtype([("cut", np.uint64), ("outcomes", np.uint32, (2,))])
 
 
 class Sampler(NamedTuple):
-    """Walker's alias tables over the non-zero entries of many laws."""
+    """Walker's alias tables over the non-zero entries of many laws.
 
-    starts: NDArray[np.uint32]  # (laws + 1,) where each law's slots begin
+    The top bits of a 64-bit draw pick one of a law's slots, and the slot's cut picks one of its two outcomes.
+    """
+
+    laws: NDArray[np.void]  # of type LAW
     slots: NDArray[np.void]  # of type SLOT
 
 
@@ -28,52 +32,60 @@ def seeded_streams(seed: int | np.random.SeedSequence | None, count: int) -> NDA
     return np.asarray(seed.generate_state(count, np.uint64), dtype=np.uint64)
 
 
-@kernel
-def next_uniform(stream: np.uint64) -> tuple[np.uint64, float]:
-    """Return a stream's next state and a number in [0, 1), by SplitMix64 (Steele, Lea and Flood, 2014)."""
+@inlined
+def next_bits(stream: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Return a stream's next state and 64 random bits, by SplitMix64 (Steele, Lea and Flood, 2014)."""
     stream += np.uint64(0x9E3779B97F4A7C15)
     bits = (stream ^ (stream >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return stream, float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+    return stream, bits ^ (bits >> np.uint64(31))
 
 
-@kernel
-def draw(sampler: Sampler, law: np.uint64, uniform: float) -> np.uint32:
-    """Return the outcome of one of the sampler's laws at `uniform`. It never has probability zero."""
-    first = sampler.starts[law]
-    position = uniform * np.int64(sampler.starts[law + np.uint64(1)] - first)
-    index = np.int64(position)
-    slot = sampler.slots[first + np.uint64(index)]
-    own, alias = slot["own"], slot["alias"]
-    # Arithmetic, because a branch on a random number is mispredicted half the time.
-    return np.uint32(alias ^ ((own ^ alias) & -np.int64(position - index < slot["keep"])))
+@inlined
+def draw(sampler: Sampler, law: np.uint64, bits: np.uint64) -> np.uint32:
+    """Return the outcome of one of the sampler's laws at `bits`. It never has probability zero."""
+    entry = sampler.laws[law]
+    slot = sampler.slots[entry["first"] + (bits >> entry["shift"])]
+    return slot["outcomes"][np.uint64(bits >= slot["cut"])]
 
 
 def make_sampler(matrices: Sequence[FloatArray]) -> Sampler:
     """Return a sampler whose laws are the rows of all the matrices, in order."""
-    sizes = np.concatenate([np.count_nonzero(matrix, axis=1) for matrix in matrices])
-    sampler = Sampler(np.concatenate([[0], np.cumsum(sizes)]).astype(np.uint32), np.empty(sizes.sum(), SLOT))
-    sampler.slots["own"] = sampler.slots["alias"] = np.concatenate([np.nonzero(matrix)[1] for matrix in matrices])
-    sampler.slots["keep"] = np.concatenate([matrix[matrix > 0] for matrix in matrices]) * np.repeat(sizes, sizes)
-    _pair_slots(sampler)
+    counts = np.concatenate([np.count_nonzero(matrix, axis=1) for matrix in matrices])
+    depths = np.maximum(1, np.ceil(np.log2(counts))).astype(np.int64)
+    sampler = Sampler(np.empty(len(counts), LAW), np.empty((2**depths).sum(), SLOT))
+    sampler.laws["first"], sampler.laws["shift"] = np.cumsum(2**depths) - 2**depths, 64 - depths
+    done = 0
+    for matrix in matrices:
+        _fill_slots(matrix.copy(), sampler.laws[done:], sampler.slots)
+        done += len(matrix)
     return sampler
 
 
 @kernel
-def _pair_slots(sampler: Sampler) -> None:
-    """Top up each slot that holds under 1 from one that holds more."""
-    slots = sampler.slots
-    for law in range(len(sampler.starts) - 1):
-        donor, end = np.int64(sampler.starts[law]), np.int64(sampler.starts[law + 1])
-        for scanned in range(donor, end):
+def _fill_slots(matrix: FloatArray, laws: NDArray[np.void], slots: NDArray[np.void]) -> None:
+    """Give each possible outcome a slot, and top up every slot that holds under 1 from one that holds more."""
+    for row in range(len(matrix)):
+        shift = np.int64(laws[row]["shift"])
+        size, count = 1 << (64 - shift), 0
+        own, held = slots[laws[row]["first"] :], np.zeros(size)
+        for outcome in range(matrix.shape[1]):
+            if matrix[row, outcome] > 0:
+                held[count], own[count]["outcomes"][0] = matrix[row, outcome] * size, outcome
+                count += 1
+        for slot in range(size):
+            own[slot]["outcomes"][0] = own[slot]["outcomes"][1] = own[min(slot, count - 1)]["outcomes"][0]
+            own[slot]["cut"] = 0
+        donor = 0
+        for scanned in range(size):
             short = scanned
             # A donor that falls short behind the scan is served at once; one ahead of it waits its turn.
-            while short <= scanned and slots[short]["keep"] < 1:
-                while donor < end and slots[donor]["keep"] < 1:
+            while short <= scanned and held[short] < 1:
+                while donor < size and held[donor] < 1:
                     donor += 1
-                if donor == end:
+                if donor == size:
                     break
-                slots[short]["alias"] = slots[donor]["own"]
-                slots[donor]["keep"] -= 1 - slots[short]["keep"]
+                own[short]["outcomes"][1] = own[donor]["outcomes"][0]
+                own[short]["cut"] = (np.uint64(short) << np.uint64(shift)) + np.uint64(held[short] * (1 << shift - 1) * 2)
+                held[donor] = max(0.0, held[donor] - (1 - held[short]))
                 short = donor

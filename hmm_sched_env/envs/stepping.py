@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hmm_sched_env.arrays import FloatArray, IntArray, Observation
 from hmm_sched_env.belief import Tables, condition, uncertainty
-from hmm_sched_env.compiled import kernel
-from hmm_sched_env.envs.sampling import Sampler, draw, next_uniform
+from hmm_sched_env.compiled import inlined, kernel
+from hmm_sched_env.envs.sampling import Sampler, draw, next_bits
 from hmm_sched_env.products import product
 
 HIDDEN = np.dtype([("stream", np.uint64), ("state", np.uint32), ("reading", np.uint32)])
@@ -28,8 +28,8 @@ def draw_starts(sampler: Sampler, hidden: NDArray[np.void], rows: IntArray) -> N
     """Give each of `rows` a hidden state from the sampler's last law."""
     for row in rows:
         world = hidden[row]
-        world["stream"], uniform = next_uniform(world["stream"])
-        world["state"] = draw(sampler, np.uint64(len(sampler.starts) - 2), uniform)
+        world["stream"], bits = next_bits(world["stream"])
+        world["state"] = draw(sampler, np.uint64(len(sampler.laws) - 1), bits)
 
 
 @kernel
@@ -39,26 +39,37 @@ def advance(
     """Step worlds `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
     tables, sampler, hidden, beliefs = arrays
     n = beliefs.shape[1]
-    block = max(48, 1024 // n // 6 * 6)  # A block's passes stay in the cache.
+    block = max(48, 1536 // n // 6 * 6)  # A block's passes stay in the cache.
     for top in range(first, last, block):
         bottom = min(top + block, last)
         rows, worlds, chosen = beliefs[top:bottom], hidden[top:bottom], sensors[top:bottom]
+        # Two short loops, so that the processor overlaps many worlds' draws.
         for row in range(len(rows)):
-            stream, for_move = next_uniform(worlds[row]["stream"])
-            worlds[row]["stream"], for_reading = next_uniform(stream)
-            state = draw(sampler, np.uint64(worlds[row]["state"]), for_move)
-            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + state), for_reading)
-            worlds[row]["state"] = state
+            worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
+            worlds[row]["state"] = draw(sampler, np.uint64(worlds[row]["state"]), bits)
+        for row in range(len(rows)):
+            worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
+            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits)
         predicted = product(rows, tables.transition)
-        for row in range(len(rows)):
-            branch = np.uint64(tables.first_branch[np.uint64(chosen[row])] + worlds[row]["reading"])
-            condition(predicted, row, tables.likelihood, branch, rows, row)
+        if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
+            _condition_rows(tables, predicted, chosen, worlds, rows)
+        else:
+            _condition_rows(tables, predicted, chosen, worlds, rows)
         after, paid = uncertainty(tables, rows), rewards[top:bottom]
         for row in range(len(rows)):
             paid[row] = -after[row] - tables.costs[np.uint64(chosen[row])]
         exact, shown = rows.reshape(rows.size), observations[top:bottom].reshape(rows.size)
         for i in range(rows.size):
             shown[i] = exact[i]
+
+
+@inlined
+def _condition_rows(
+    tables: Tables, predicted: FloatArray, sensors: IntArray, hidden: NDArray[np.void], out: FloatArray
+) -> None:
+    for row in range(len(out)):
+        branch = np.uint64(tables.first_branch[np.uint64(sensors[row])] + hidden[row]["reading"])
+        condition(predicted, row, tables.likelihood, branch, out, row)
 
 
 @kernel

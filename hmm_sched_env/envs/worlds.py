@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env import belief
-from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray, Observation
+from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray, Observation, aligned
 from hmm_sched_env.compiled import unchecked
 from hmm_sched_env.envs import stepping
 from hmm_sched_env.envs.sampling import Seed, make_sampler, seeded_streams
@@ -19,7 +19,7 @@ from hmm_sched_env.validation import as_count, as_indices, listed, quoted
 REWARDS = ("realised", "expected")
 MAX_BELIEF_ENTRIES = 2**30
 _NANOSECONDS_FOR_A_THREAD = 250_000  # Waking a thread costs about a fifth of this.
-_INT64 = np.dtype(np.int64)
+_INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
 
 
 class Worlds:
@@ -39,7 +39,7 @@ class Worlds:
             raise ValueError(f"{count:,} beliefs of {model.n_states} states pass the limit of 2^30 entries")
         self.model, self.count, self.reward = model, int(count), reward
         self.threads = default_threads() if threads is None else as_count(threads, "threads")
-        self.beliefs = np.tile(model.start, (count, 1))
+        self.beliefs = aligned(np.broadcast_to(model.start, (count, model.n_states)))
         self.hidden = np.zeros(count, stepping.HIDDEN)
         self.hidden["stream"] = seeded_streams(None, count)
         self._bind()
@@ -63,13 +63,13 @@ class Worlds:
         sensors = np.asarray(actions)
         if sensors.shape != (self.count,):
             raise ValueError(f"the actions have shape {sensors.shape}; each of {self.count} environments needs one")
-        if sensors.dtype is _INT64 and sensors.flags.carray and stepping.all_below(sensors, self._n_sensors):
+        if sensors.dtype is _INT64 and sensors.flags.carray and self._all_below(sensors, self._n_sensors):
             return sensors
         return as_indices(sensors, self._n_sensors, "the action")
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
         """Step every world with what `as_sensors` returned, and return fresh observations and rewards."""
-        observations, rewards = np.empty(self.beliefs.shape, np.float32), np.empty(self.count)
+        observations, rewards = np.empty(self.beliefs.shape, _FLOAT32), np.empty(self.count)
         expected = self._expected_rewards(sensors) if self.reward == "expected" else None
         if self._parts == 1:
             self._advance(self._arrays, sensors, observations, rewards, 0, self.count)
@@ -88,6 +88,7 @@ class Worlds:
         self._arrays = stepping.WorldArrays(model.tables, sampler, self.hidden, self.beliefs)
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)
         self._advance = unchecked(stepping.advance, self._arrays, *examples, 0, 0)
+        self._all_below = unchecked(stepping.all_below, examples[0], 0)
         nanoseconds = self.count * (6 + 2 * model.n_states + model.tables.transition.values.size // 24)
         self._parts = max(1, min(self.threads, self.count // 6, nanoseconds // _NANOSECONDS_FOR_A_THREAD))
 
@@ -95,5 +96,5 @@ class Worlds:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, beliefs=state["beliefs"].copy(), hidden=state["hidden"].copy())
+        vars(self).update(state, beliefs=aligned(state["beliefs"]), hidden=state["hidden"].copy())
         self._bind()

@@ -1,0 +1,38 @@
+"""x log x in vector registers. The C library's logarithm is a call, which keeps a loop scalar."""
+
+import functools
+
+import numpy as np
+
+from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.compiled import kernel
+
+_ROOT_HALF = np.float64(0.5**0.5).view(np.int64)
+_ONE = np.float64(1.0).view(np.int64)
+_TWO_TO_52 = np.float64(2.0**52).view(np.uint64)
+_ATANH_SERIES = (  # 2 atanh(r) / r in powers of r squared: the minimax fit of Sun's fdlibm
+    *(2.0, 0.6666666666666735, 0.3999999999940942, 0.2857142874366239),
+    *(0.22222198432149784, 0.1818357216161805, 0.15313837699209373, 0.14798198605116586),
+)
+
+
+@functools.partial(kernel, fastmath={"contract"})  # Reordering would round the exponent away.
+def times_own_log(x: FloatArray) -> FloatArray:
+    """Return x log x to within rounding, and 0 at 0.
+
+    With x = m 2^e and m near 1, log x = e log 2 + 2 atanh(r) for r = (m - 1) / (m + 1). Two short loops
+    keep the processor busier than one long chain does.
+    """
+    out, bits, c = np.empty(len(x)), x.view(np.int64), _ATANH_SERIES
+    for i in range(len(x)):
+        mantissa = np.int64((bits[i] + (_ONE - _ROOT_HALF) & 2**52 - 1) + _ROOT_HALF).view(np.float64)
+        out[i] = (mantissa - 1) / (mantissa + 1)
+    for i in range(len(x)):
+        biased = np.uint64(bits[i] + (_ONE - _ROOT_HALF)) >> np.uint64(52)
+        exponent = np.uint64(biased | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
+        square = out[i] * out[i]
+        fourth = square * square
+        even = c[0] + fourth * (c[2] + fourth * (c[4] + fourth * c[6]))
+        odd = c[1] + fourth * (c[3] + fourth * (c[5] + fourth * c[7]))
+        out[i] = x[i] * exponent * np.log(2.0) + x[i] * out[i] * (even + square * odd)
+    return out
