@@ -18,6 +18,15 @@ class Estimate:
     certified: bool
     timed_out: bool = field(default=False, kw_only=True)
 
+    @staticmethod
+    def bracket(low: float, high: float, *, timed_out: bool = False) -> "Estimate":
+        """Return a proven bracket, with its middle as the value."""
+        return Estimate(float(low + high) / 2, float(low), float(high), True, timed_out=timed_out)
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
     def __str__(self) -> str:
         radius = max(self.high - self.value, self.value - self.low)
         kind = "certified" if self.certified else "95%"

@@ -121,6 +121,16 @@ class SensorModel:
         sleeps = [index for index, sensor in enumerate(self.sensors) if sensor.is_sleep]
         return min(sleeps, key=lambda index: self.sensors[index].cost, default=None)
 
+    @property
+    def occupancy(self) -> FloatArray:
+        """The share of an unending run from `start` that the chain spends in each state."""
+        return self.long_run.occupancy
+
+    @cached_property
+    def long_run(self) -> markov.LongRun:
+        """The chain's closed classes, and the chance of each from `start`."""
+        return markov.long_run(self.transition, self.start)
+
     @cached_property
     def mixing_time(self) -> float:
         """Roughly how many steps the chain remembers."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from hmm_sched_env.chains.problem import Budget, OutOfBudget, Problem
 from hmm_sched_env.chains.splitting import SplitChain
 from hmm_sched_env.progress import working
 
-_GROWTH = float(os.environ.get("G",0.35))
+_GROWTH = 0.4
+_FIRST_DEPTH, _DEEPEST = 2, 16
+_MOST_STALLS = 12
 _MOST_SLOTS = 30_000_000  # of 12 bytes, and twice that while the set grows
 _MOST_POINTS = 200_000
 
@@ -36,29 +38,38 @@ class Bracket:
 
     def narrow(self, tol: float, budget: Budget, known: float = math.inf) -> "Bracket":
         """Work until the budget is spent, or `low` is within `tol` of `high` or of a loss `known` to be reached."""
-        with working("Bounding") as status, contextlib.suppress(OutOfBudget):
-            most = min(_MOST_POINTS, _MOST_SLOTS // np.count_nonzero(self.problem.tables.likelihood))
-            if self.problem.model.n_states > most:
-                return self
-            split, merged = SplitChain(self.problem, budget), MergedChain(self.problem, budget)
-            points, idle_rounds, depth = first_points(self.problem), 0, int(os.environ.get("L",4))
-            gap = 1.0
-            while idle_rounds < 4 and len(split.points) + len(points) <= most:
-                if len(points):
-                    split.add(points, 0.02 * gap)
-                before = self.low
-                self.low = max(self.low, split.improve(0.02 * gap))
-                if min(self.high, known) - self.low <= tol:
-                    break
-                regrets = split.action_values - split.action_values.min(axis=1, keepdims=True)
-                controller = merged.improve(split.points, split.order, split.visits, regrets <= float(os.environ.get("M",10)) * gap, depth, 0.02 * gap)
-                if controller.high < self.high:
-                    self.controller = controller
-                gap = min(self.high, known) - self.low
-                status.detail = f"{self.low:.7f} to {self.high:.7f}"
-                if os.environ.get("V"): print(f"{budget.deadline.elapsed:6.2f} N={len(split.points)} nodes={len(controller.sensors)} {self.low:.8f} {controller.high:.8f} {gap:.1e} work {1e15-budget.work:.1e}")
-                if gap <= tol:
-                    break
-                points = next_points(split, merged, max(16, int(_GROWTH * len(split.points))))
-                idle_rounds = 0 if len(points) else idle_rounds + 1
+        most_points = min(_MOST_POINTS, _MOST_SLOTS // np.count_nonzero(self.problem.tables.likelihood))
+        if self.problem.model.n_states < most_points:
+            with working("Bounding") as status, contextlib.suppress(OutOfBudget):
+                for gap in self._rounds(tol, budget, known, most_points):
+                    status.detail = f"{self.low:.7f} to {self.low + gap:.7f}"
+                    if gap <= tol:
+                        break
         return self
+
+    def _rounds(self, tol: float, budget: Budget, known: float, most_points: int) -> Iterator[float]:
+        """Improve each end in turn, and yield the gap after each."""
+        split, merged = SplitChain(self.problem, budget), MergedChain(self.problem, budget)
+        rng, points = np.random.default_rng(0), first_points(self.problem)
+        gap, depth, stalls = 1.0, _FIRST_DEPTH, 0
+        while stalls < _MOST_STALLS and len(split.points) + len(points) <= most_points:
+            # On a line the error falls with the square of the points, even while a poor controller hides that.
+            finest = 10 / len(split.points) ** 2 if self.problem.model.n_states == 2 else gap
+            tolerance = 0.02 * max(tol, min(gap, finest), 1e-10)
+            if len(points):
+                split.add(points, tolerance)
+            rise = max(0.0, split.improve(tolerance) - self.low)
+            self.low += rise
+            yield min(self.high, known) - self.low
+            regrets = split.action_values - split.action_values.min(axis=1, keepdims=True)
+            controller = merged.improve(split.points, split.order, split.visits, regrets <= 10 * gap, depth, tolerance)
+            if controller.high < self.high:
+                self.controller = controller
+            earlier, gap = gap, min(self.high, known) - self.low
+            yield gap
+            # When the lower end has stopped rising, the gap is the controller's: give it layers and points.
+            controller_lags = rise < 0.03 * gap
+            depth = min(2 * depth, _DEEPEST) if controller_lags else max(depth - 1, _FIRST_DEPTH)
+            count = max(16, int(_GROWTH * len(split.points)))
+            points = next_points(split, merged, count, 0.5 if controller_lags else 0.12, rng)
+            stalls = 0 if gap < 0.999 * earlier else stalls + (1 if len(points) else 3)

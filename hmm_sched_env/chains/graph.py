@@ -25,7 +25,7 @@ class Graph(NamedTuple):
     beliefs: FloatArray  # (capacity, states)
     nodes: np.ndarray  # (capacity,) of type _NODE; `chance` is that of the path from a seed
     edges: np.ndarray  # of type _EDGE
-    index: IntArray  # a hash table of nodes plus one
+    table: IntArray  # a hash table of nodes plus one
     counts: IntArray  # at FOUND, EXPANDED and EDGES
     period: int
     least_chance: float  # A new node less likely than this is cut.
@@ -102,18 +102,19 @@ def _find_or_add(graph: Graph, bits: np.ndarray, phase: int, chance: float) -> i
     for state in range(bits.shape[1]):
         code = (code ^ bits[row, state]) * np.uint64(0x9E3779B97F4A7C15)
         code ^= code >> np.uint64(32)
-    slot = np.int64(code) & (len(graph.index) - 1)
-    while (node := graph.index[slot] - 1) >= 0:
+    slot = np.int64(code) & (len(graph.table) - 1)
+    while graph.table[slot] > 0:
+        node = graph.table[slot] - 1
         same = graph.nodes[node]["phase"] == phase
         for state in range(bits.shape[1]):
             same &= bits[node, state] == bits[row, state]
         if same:
             return node
-        slot = (slot + 1) & (len(graph.index) - 1)
+        slot = (slot + 1) & (len(graph.table) - 1)
     if chance < graph.least_chance:
         return CUT
     graph.nodes[row]["phase"], graph.nodes[row]["chance"] = phase, chance
-    graph.index[slot] = graph.counts[FOUND] = row + 1
+    graph.table[slot] = graph.counts[FOUND] = row + 1
     return row
 
 
@@ -142,7 +143,8 @@ def _expand(tables: Tables, graph: Graph, sensors: IntArray) -> bool:
 @kernel
 def _expand_by_switch(tables: Tables, graph: Graph, switch: Switch) -> bool:
     sensors = np.empty(_WIDEST_LEVEL, np.int64)
-    while 0 < (width := graph.counts[FOUND] - graph.counts[EXPANDED]) <= _WIDEST_LEVEL:
+    while 0 < graph.counts[FOUND] - graph.counts[EXPANDED] <= _WIDEST_LEVEL:
+        width = graph.counts[FOUND] - graph.counts[EXPANDED]
         for row in range(width):
             node = graph.counts[EXPANDED] + row
             is_above = np.float64(np.float32(graph.beliefs[node, 0])) >= switch.threshold

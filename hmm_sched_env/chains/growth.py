@@ -8,17 +8,21 @@ from hmm_sched_env import belief
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.chains.merging import MergedChain
 from hmm_sched_env.chains.problem import Problem
+from hmm_sched_env.belief import Tables
+from hmm_sched_env.products import product
+from hmm_sched_env.chains.shelves import Shelves, least, make_scratch
 from hmm_sched_env.chains.splitting import SplitChain, Splits, mean_over_split
 from hmm_sched_env.compiled import kernel
 
-_MERGING_SHARE = 0.35
+_NEGLIGIBLE = 0.05
+_STRIDE, _DEEPEST = 1.4, 2048
 _TOO_CLOSE = 0.15  # of a candidate's own error
 
 
 class _Candidates(NamedTuple):
     beliefs: FloatArray
-    flows: FloatArray  # how often each is met
-    errors: FloatArray  # in nats
+    scores: FloatArray  # what each costs the bound, roughly
+    distances: FloatArray  # from the set, in nats
 
 
 def first_points(problem: Problem) -> FloatArray:
@@ -29,15 +33,23 @@ def first_points(problem: Problem) -> FloatArray:
     return points[points.max(axis=1) < 1]
 
 
-def next_points(split: SplitChain, merged: MergedChain, count: int) -> FloatArray:
-    """Return up to `count` new beliefs, apart from one another."""
-    taken, size = np.empty((count, split.points.shape[1])), 0
-    sources = [(_merging_errors(split, merged), round(_MERGING_SHARE * count))] if merged.layers else []
-    for (beliefs, flows, errors), until in [*sources, (_splitting_errors(split), count)]:
-        scores = np.where((errors > 1e-13) & (beliefs.max(axis=1) < 1), flows * errors, 0)
+def next_points(split: SplitChain, merged: MergedChain, count: int, merging_share: float, rng: np.random.Generator) -> FloatArray:
+    """Return about `count` new beliefs, apart from one another."""
+    sources = [(_splitting_errors(split, merged), (1 - merging_share) * count), (_merging_errors(split, merged), merging_share * count)]
+    found = []
+    for (beliefs, scores, distances), quota in sources:
+        scores = scores * (distances > 1e-13)
         best = np.argsort(-scores, kind="stable")[: min(4 * count, np.count_nonzero(scores > 1e-16))]
-        size = _take_apart(beliefs[best], _TOO_CLOSE * errors[best], taken[:until], size)
-    return taken[:size]
+        taken, pooled = _take_apart(beliefs[best], scores[best], _TOO_CLOSE * distances[best], int(quota))
+        shares = quota * pooled / scores[best].sum()
+        found.append(beliefs[best[taken[shares > _NEGLIGIBLE]]])
+        # A successor that stands out heads a path that the set lacks, and one step a round would be too slow.
+        depths = np.minimum(_STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * split.problem.model.mixing_time))
+        for row in np.flatnonzero(depths >= 2):
+            draws = rng.random(int(depths[row]))
+            found.append(_follow(split.problem.tables, split.roots, split.policy, beliefs[best[taken[row]]], draws))
+    points = np.unique(np.concatenate(found), axis=0)
+    return points[points.max(axis=1) < 1]
 
 
 def _likely_branches(split: SplitChain, points: IntArray, sensors: IntArray, visits: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
@@ -50,19 +62,15 @@ def _likely_branches(split: SplitChain, points: IntArray, sensors: IntArray, vis
     return rows, branches, flows[rows, branches]
 
 
-def _splitting_errors(split: SplitChain) -> _Candidates:
+def _splitting_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     tables = split.problem.tables
     points, branches, flows = _likely_branches(split, np.arange(len(split.points)), split.policy, split.visits)
     _, successors = belief.update(tables, split.points[points], branches)
-    kept, stays = _after_split(split.splits, belief.entropy(split.points), points, branches)
-    errors = belief.entropy(successors) - kept
-    # A successor that is split mostly back onto its own point is creeping across a gap: go on to the middle.
-    steps = np.minimum(0.5 / np.maximum(1 - stays, 1e-9), 256)
-    for step in range(2, int(steps.max(initial=0)) + 1):
-        rows = np.flatnonzero(steps >= step)
-        chances, further = belief.update(tables, successors[rows], branches[rows])
-        successors[rows[chances > 0]] = further[chances > 0]
-    return _Candidates(successors, flows, errors)
+    distances = belief.entropy(successors) - _after_split(split.splits, belief.entropy(split.points), points, branches)
+    # The planes know which directions matter in the long run. Entropy stands in where they are still coarse.
+    errors = merged.value(successors) - _after_split(split.splits, merged.value(split.points), points, branches)
+    errors += distances
+    return _Candidates(successors, flows * errors, distances)
 
 
 def _merging_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
@@ -73,38 +81,57 @@ def _merging_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     merged_into = split.points[before.points[last.successors[nodes, readings]]]
     errors = 2 * ((np.sqrt(successors) - np.sqrt(merged_into)) ** 2).sum(axis=1)
     # A successor that the set already holds was merged elsewhere by choice.
-    return _Candidates(successors, flows, errors * (split.splits.counts[last.points[nodes], branches] > 1))
+    return _Candidates(successors, flows * errors * (split.splits.counts[last.points[nodes], branches] > 1), errors)
 
 
 @kernel
-def _after_split(
-    splits: Splits, entropies: FloatArray, points: IntArray, branches: IntArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return each split's mean entropy, and its weight on the point that it came from."""
-    kept, stays, is_own = np.empty(len(points)), np.empty(len(points)), np.zeros(len(entropies))
+def _after_split(splits: Splits, values: FloatArray, points: IntArray, branches: IntArray) -> FloatArray:
+    means = np.empty(len(points))
     for row, point in enumerate(points):
-        is_own[point] = 1.0
-        kept[row] = mean_over_split(splits, entropies, point, branches[row])
-        stays[row] = mean_over_split(splits, is_own, point, branches[row])
-        is_own[point] = 0.0
-    return kept, stays
+        means[row] = mean_over_split(splits, values, point, branches[row])
+    return means
+
+
+def _take_apart(candidates: FloatArray, scores: FloatArray, radii: FloatArray, most: int) -> tuple[IntArray, FloatArray]:
+    """Return the candidates that have no earlier one within their radius, each with the scores that it stands for."""
+    stand_ins = _stand_ins(np.sqrt(2 * candidates), radii, most)
+    taken = np.unique(stand_ins)
+    return taken, np.bincount(stand_ins, scores[: len(stand_ins)])[taken]
 
 
 @kernel
-def _take_apart(candidates: FloatArray, radii: FloatArray, taken: FloatArray, size: int) -> int:
-    """Append to `taken` each candidate that has none within its radius, and return the new size."""
-    roots, taken_roots = np.sqrt(candidates), np.sqrt(taken)
-    for row in range(len(candidates)):
-        if size == len(taken):
-            break
-        for other in range(size):
-            distance = 0.0
+def _stand_ins(roots: FloatArray, radii: FloatArray, most: int) -> IntArray:
+    stand_ins, taken, size = np.arange(len(roots)), np.empty(most, np.int64), 0
+    for row in range(len(roots)):
+        if size == most:
+            return stand_ins[:row]
+        for k in range(size):
+            distance, other = 0.0, np.uint64(taken[k])
             for state in range(roots.shape[1]):
-                distance += 2 * (roots[row, state] - taken_roots[other, state]) ** 2
+                distance += (roots[row, state] - roots[other, state]) ** 2
             if distance < radii[row]:
+                stand_ins[row] = other
                 break
-        else:
-            for state in range(roots.shape[1]):
-                taken[size, state], taken_roots[size, state] = candidates[row, state], roots[row, state]
-            size += 1
-    return size
+        taken[size] = row
+        size += stand_ins[row] == row
+    return stand_ins
+
+
+@kernel
+def _follow(tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray) -> FloatArray:
+    """Simulate a belief with the sensor of its nearest point, and return it at ever longer intervals."""
+    n, now, kept, size, due = len(start), start.reshape(1, -1).copy(), np.empty((64, len(start))), 0, 1.0
+    scratch = make_scratch(nearest, n)
+    for step, draw in enumerate(draws):
+        sensor, predicted = policy[least(nearest, np.sqrt(now[0]), scratch)[0]], product(now, tables.transition)
+        for branch in range(tables.first_branch[sensor], tables.first_branch[sensor + 1]):
+            draw -= belief.condition(predicted, 0, tables.likelihood, branch, now, 0)
+            if draw < 0:
+                break
+        if draw >= 0:  # Rounding left the draw past the last reading.
+            break
+        if step + 1 >= due:
+            for state in range(n):
+                kept[size, state] = now[0, state]
+            size, due = size + 1, max(due + 1, due * _STRIDE)
+    return kept[:size]

@@ -14,7 +14,7 @@ from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env.belief import Tables, condition
 from hmm_sched_env.chains.problem import Budget, Problem, chunks
 from hmm_sched_env.chains.settling import settle
-from hmm_sched_env.chains.shelves import Shelves, least, make_scratch, shelve
+from hmm_sched_env.chains.shelves import Shelves, least, least_for_each, make_scratch, shelve
 from hmm_sched_env.compiled import kernel
 
 _SURPRISE = 1e-11  # mixed into each prediction, so that an impossible reading also has a node and a finite loss
@@ -72,6 +72,10 @@ class MergedChain:
         ring = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
         return self._controller(np.concatenate([*ring, planes]), float(self.problem.class_chances @ gains))
 
+    def value(self, beliefs: FloatArray) -> FloatArray:
+        """Return the height of the lowest plane at each belief."""
+        return least_for_each(shelve(self._planes, self._order), beliefs)[1]
+
     @property
     def _node_work(self) -> int:
         tables = self.problem.tables
@@ -100,7 +104,16 @@ class MergedChain:
             layers.append(layer)
             if turn < depth:
                 self._planes = losses[places[layer.points, layer.sensors]] + self._onward(layer, self._planes)
-        return [layers[-1], *layers[1:-1]]
+        ring = [layers[-1], *layers[1:-1]]
+        # A node that sleeps its way back to itself never wakes, so it chooses again as if more time had passed.
+        for doubling in range(int(np.log2(problem.model.mixing_time)) + 3):
+            stuck = _asleep_for_ever(ring, np.diff(problem.tables.first_branch) == 1)
+            if len(stuck) == 0:
+                break
+            for _ in range(2**doubling):
+                predicted[stuck] = problem.predict(predicted[stuck])
+            self._budget.spend(_choose(problem.tables, shelves, predicted, offered, stuck, ring[0]))
+        return ring
 
     def _onward(self, layer: Layer, planes: FloatArray) -> FloatArray:
         """Return the mean of the next node's plane, from each node and state."""
@@ -117,7 +130,7 @@ class MergedChain:
             for likelihood in tables.likelihood[tables.first_branch[sensor] : tables.first_branch[sensor + 1]]:
                 joint = own * likelihood
                 total += likelihood * self.problem.tangents(joint / (joint.sum(axis=1, keepdims=True) + 1e-300))
-                self._budget.spend(100 * joint.size)
+                self._budget.spend(self.problem.measure_work * len(joint))
             after[rows] = total + tables.costs[sensor]
         return self.problem.before_move(after)
 
@@ -131,6 +144,17 @@ class MergedChain:
                 laws[k - 1] = _scatter(self.problem.tables, layers[k].sensors, layers[k].successors, predicted)
             law = laws[-1] = 0.2 * law + 0.8 * laws[-1]
         return laws
+
+
+def _asleep_for_ever(ring: list[Layer], is_sleep: BoolArray) -> IntArray:
+    """Return the nodes of the first layer that lie on a cycle of sleep."""
+    awake = len(ring[0].points)
+    lap = np.arange(awake + 1)
+    for layer in [ring[0], *ring[:0:-1]]:
+        lap = np.append(np.where(is_sleep[layer.sensors], layer.successors[:, 0], awake), awake)[lap]
+    for _ in range(awake.bit_length()):
+        lap = lap[lap]
+    return np.unique(lap)[:-1]
 
 
 def _reachable(layers: list[Layer], start: int) -> list[BoolArray]:

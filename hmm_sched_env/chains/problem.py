@@ -7,7 +7,6 @@ import numpy as np
 
 from hmm_sched_env import belief
 from hmm_sched_env.arrays import FloatArray, IntArray
-from hmm_sched_env.markov import long_run
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.products import cut_into_panels, product
 from hmm_sched_env.progress import Deadline
@@ -27,7 +26,8 @@ class Problem:
         self._views = views or [objective_view(model)]
         self._backward = cut_into_panels(model.transition.T)
         self._slack = 1e-14 * sum(view.shape[1] for view in self._views)  # The floor on a guess adds this much mass.
-        ending = long_run(model.transition, model.start)
+        self.measure_work = 100 * sum(view.shape[1] for view in self._views)  # for one belief
+        ending = model.long_run
         self.occupancy = ending.occupancy
         labels = np.flatnonzero(ending.chance)
         self.class_chances = ending.chance[labels]

@@ -126,7 +126,8 @@ def _reduce(
     flows, visits = np.zeros((n_junctions, n_junctions + 1)), np.zeros(len(nodes))
     steps, loss = np.zeros(n_junctions), np.zeros(n_junctions)
     for first in range(len(nodes)):
-        if (junction := rank[first]) >= 0:
+        junction = rank[first]
+        if junction >= 0:
             visits[first] = 1.0
             _spread(nodes, edges, rank, visits, flows[junction], first)
             for node in range(first, len(nodes)):

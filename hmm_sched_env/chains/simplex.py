@@ -42,7 +42,7 @@ class Tableau(NamedTuple):
 
 @kernel
 def make_tableau(n: int, n_shelves: int) -> Tableau:
-    pool = n + (_PASSES + 2) * (2 * n + 8)
+    pool = n + (_PASSES + 1) * (2 * n + 8)
     return Tableau(
         np.empty(n, np.int64),
         np.empty((pool, n)),
@@ -63,11 +63,15 @@ def best_mixture(
     targets: np.ndarray,
     weights: FloatArray,
     count: int,
+    hints: np.ndarray,
     tolerance: float,
     tableau: Tableau,
     scratch: Scratch,
 ) -> int:
-    """Improve the mixture in the first `count` targets and weights in place, and return its new count."""
+    """Improve the mixture in the first `count` targets and weights in place, and return its new count.
+
+    The search starts from the points in `hints`.
+    """
     n, m, size, query = len(belief), 0, 0, tableau.query
     for state in range(n):
         if belief[state] > 0:
@@ -78,10 +82,10 @@ def best_mixture(
     for row in range(m):
         for column in range(m):
             tableau.inverse[row, column] = row == column
-    for k in range(count):
-        size += _offer(market, targets[k], belief, m, tableau, size)
+    for k in range(len(hints)):
+        size += _offer(market, np.int64(hints[k]), belief, m, tableau, size)
     is_new = size == 0
-    for turn in range(_PASSES + 2 * is_new):
+    for turn in range(_PASSES + is_new):
         scratch.work[0] += _optimise(tableau, m, size, tolerance / 4)
         for state in range(n):
             query[state] = 1e200

@@ -13,7 +13,7 @@ from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.chains.problem import Budget, Problem, chunks
 from hmm_sched_env.chains.settling import settle
-from hmm_sched_env.chains.shelves import SHELF, make_scratch, shelve, similar_together
+from hmm_sched_env.chains.shelves import SHELF, least_for_each, make_scratch, shelve, similar_together
 from hmm_sched_env.chains.simplex import MISMATCH, Market, best_mixture, make_tableau
 from hmm_sched_env.compiled import inlined, kernel
 
@@ -38,19 +38,20 @@ class SplitChain:
         self.points = np.eye(problem.model.n_states)
         self.splits = self._split_on_corners(self.points)
         self.values, self.visits = np.zeros(len(self.points)), problem.occupancy.copy()
-        self.order = np.arange(len(self.points))  # for shelving
+        self._shelve()
         self._gain = 0.0
 
     def add(self, points: FloatArray, tolerance: float) -> None:
         """Add points, each with the value that a backup onto the old ones gives it."""
         market, new = self._market(), np.arange(len(self.points), len(self.points) + len(points))
+        guides = np.append(np.arange(len(self.points)), self.nearest(points))
         pairs = zip(self.splits[:5], self._split_on_corners(points), strict=False)
         self.splits = Splits(*(np.concatenate(pair) for pair in pairs), *self.splits[5:])
         self.points = np.concatenate([self.points, points])
-        self._refine(market, new, np.zeros(self.splits.losses.shape, bool), tolerance)
+        self._refine(market, new, guides, np.zeros(self.splits.losses.shape, bool), tolerance)
         self.values = np.append(self.values, action_values(self.splits, self.values)[new].min(axis=1) - self._gain)
         self.visits = np.append(self.visits, np.zeros(len(points)))
-        self.order = similar_together(np.sqrt(self.points))
+        self._shelve()
 
     def improve(self, tolerance: float) -> float:
         """Improve the splits and the values, and return the bound that they prove."""
@@ -62,7 +63,7 @@ class SplitChain:
             return _backup(self.splits, values)
 
         for _ in range(2):  # The second time, only sensors that have just become the best are refined.
-            self._refine(self._market(), self.order, fresh, tolerance)
+            self._refine(self._market(), self.order, np.arange(len(self.points)), fresh, tolerance)
             self.values, gain = settle(backup, self.values, classes, tolerance, sweeps=max(100, int(4e9 / sweep_work)))
         # Telling the policy which closed class the chain ends in is one more free signal.
         gains = [gain[classes == label].min() for label in range(len(self.problem.class_chances))]
@@ -73,6 +74,14 @@ class SplitChain:
         self.visits = _visit(self.splits, self.policy, self.visits, steps)
         return self._gain - 1e-10 - 4 * MISMATCH * np.abs(self.values).max()
 
+    def nearest(self, beliefs: FloatArray) -> IntArray:
+        """Return the nearest point to each belief, by Hellinger distance."""
+        return least_for_each(self.roots, np.sqrt(beliefs))[0]
+
+    def _shelve(self) -> None:
+        self.order = similar_together(np.sqrt(self.points))
+        self.roots = shelve(-np.sqrt(self.points), self.order)
+
     def _market(self) -> Market:
         n = self.points.shape[1]
         points = self.points[: len(self.values)]
@@ -80,10 +89,10 @@ class SplitChain:
         shelves = shelve(np.column_stack([points, -worth]), self.order)
         return Market(points, worth, shelves, max(0.0, worth @ entropy) / (entropy @ entropy + 1e-300))
 
-    def _refine(self, market: Market, rows: IntArray, fresh: BoolArray, tolerance: float) -> None:
+    def _refine(self, market: Market, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float) -> None:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
             predicted = self.problem.predict(self.points[part])
-            work = _refine(self.problem.tables, self.splits, self.values, market, part, predicted, fresh, tolerance)
+            work = _refine(self.problem.tables, self.splits, self.values, market, part, guides, predicted, fresh, tolerance)
             self._budget.spend(work)
 
     def _split_on_corners(self, points: FloatArray) -> Splits:
@@ -104,6 +113,7 @@ class SplitChain:
             measures = chances * self.problem.measure(successors).reshape(chances.shape)
             splits.losses[part] += np.add.reduceat(measures, tables.first_branch[:-1], axis=1)
             splits.chances[part] = chances
+            self._budget.spend(self.problem.measure_work * chances.size / 4)
             _fill_with_corners(splits, part[0], successors)
         return splits
 
@@ -163,23 +173,30 @@ def _refine(
     values: FloatArray,
     market: Market,
     points: IntArray,
+    guides: IntArray,
     predicted: FloatArray,
     fresh: BoolArray,
     tolerance: float,
 ) -> int:
-    """Improve the splits of each point's best sensor until the best is `fresh`. Stale splits stay valid."""
+    """Improve the splits of each point's best sensor until the best is `fresh`. Stale splits stay valid.
+
+    Each point starts from the splits of its guide: itself, or a neighbour if it is new.
+    """
     n = predicted.shape[1]
     tableau, scratch = make_tableau(n, len(market.shelves.ids) // SHELF), make_scratch(market.shelves, n + 1)
-    successor, choices = np.empty((1, n)), np.empty(len(tables.costs))
+    successor, choices, guide_choices = np.empty((1, n)), np.empty(len(tables.costs)), np.empty(len(tables.costs))
     for row, point in enumerate(points):
         for sensor in range(len(choices)):
             choices[sensor] = _action_value(splits, values, point, sensor)
+            guide_choices[sensor] = _action_value(splits, values, guides[point], sensor)
         while not fresh[point, choices.argmin()]:
             sensor = choices.argmin()
             first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
+            # A sensor that is far from the best needs only to be shown so.
+            slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (last - first)
             for branch in range(first, last):
                 chance = belief.condition(predicted, row, tables.likelihood, branch, successor, 0)
-                if chance * (last - first) > tolerance:
+                if chance > slack:
                     slots = slice(splits.first_slot[branch], splits.first_slot[branch + 1])
                     splits.counts[point, branch] = best_mixture(
                         market,
@@ -187,7 +204,8 @@ def _refine(
                         splits.targets[point, slots],
                         splits.weights[point, slots],
                         np.int64(splits.counts[point, branch]),
-                        tolerance / (chance * (last - first)),
+                        splits.targets[guides[point], slots][: splits.counts[guides[point], branch]],
+                        slack / chance,
                         tableau,
                         scratch,
                     )

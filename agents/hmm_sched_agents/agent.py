@@ -1,0 +1,100 @@
+"""What all of our agents share."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.arrays import FloatArray, IntArray, Observation
+
+
+class Predicts(Protocol):
+    """Anything with Stable-Baselines3's `predict`."""
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, Any]: ...
+
+
+AgentLike = Predicts | Callable[[Observation], int]
+
+
+class Agent:
+    """A rule from beliefs to sensors.
+
+    Attributes:
+        n_states: The states of the models that it fits, or None for any.
+        n_sensors: Likewise, their sensors.
+    """
+
+    n_states: int | None = None
+    n_sensors: int | None = None
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, Any]:
+        """Return the sensor for one belief, or one for each of a batch, and the `state` to pass to the next call."""
+        beliefs = np.array(observation, dtype=np.float64, order="C")
+        if beliefs.ndim not in (1, 2) or beliefs.shape[-1] != (self.n_states or beliefs.shape[-1]):
+            raise ValueError(f"the observation has shape {beliefs.shape}, but the agent needs beliefs over {self.n_states or 'the'} states")
+        if beliefs.ndim == 1:
+            sensors, state = self._act(beliefs[None], state, episode_start, deterministic)
+            return sensors[0], state
+        return self._act(beliefs, state, episode_start, deterministic)
+
+    def choose(self, beliefs: FloatArray) -> IntArray:
+        """Return a sensor for each row."""
+        raise NotImplementedError
+
+    def arguments(self) -> dict[str, Any]:
+        """Return what the constructor needs to make this agent again."""
+        raise NotImplementedError
+
+    def is_random(self, deterministic: bool) -> bool:
+        """Return whether `predict` draws its answer."""
+        return False
+
+    def certificate(self, model: SensorModel) -> Estimate | None:
+        """Return a bracket on the average loss that was proven when the agent was made, if it was for this model."""
+        return None
+
+    def check_fits(self, model: SensorModel) -> None:
+        """Refuse a model of another shape than the agent was made for."""
+        if self.n_states not in (None, model.n_states) or self.n_sensors not in (None, model.n_sensors):
+            raise ValueError(
+                f"the agent is for {self.n_states} states and {self.n_sensors} sensors, "
+                f"but the model has {model.n_states} and {model.n_sensors}"
+            )
+
+    def _act(
+        self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool
+    ) -> tuple[IntArray, Any]:
+        return self.choose(beliefs), None
+
+    def __repr__(self) -> str:
+        shown = {key: value for key, value in self.arguments().items() if isinstance(value, int | float | tuple)}
+        return f"{type(self).__name__}({', '.join(f'{key}={value}' for key, value in shown.items())})"
+
+
+class Randomised(Agent):
+    """An agent that draws from `rng`. Evaluation gives it a stream of its own, so that a seed fixes the result."""
+
+    rng: np.random.Generator
+
+    def is_random(self, deterministic: bool) -> bool:
+        return True
+
+
+def as_finite(values: ArrayLike, shape: tuple[int | None, ...], place: str) -> FloatArray:
+    """Return a `float64` copy of an agent's parameters, which compiled code may then trust."""
+    array = np.array(values, dtype=np.float64, order="C")
+    fits = array.ndim == len(shape) and all(size in (None, found) for size, found in zip(shape, array.shape, strict=True))
+    if not fits or array.size == 0 or not np.isfinite(array).all():
+        raise ValueError(f"{place} must be finite numbers of shape {shape}, but has shape {array.shape}")
+    return array

@@ -1,0 +1,72 @@
+"""`evaluate`: the narrowest bound that is to be had."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hmm_sched_agents.agent import Agent, AgentLike
+from hmm_sched_agents.driver import check_agent
+from hmm_sched_agents.evaluation.enumeration import cycle_of, is_memoryless, visits_of
+from hmm_sched_agents.evaluation.result import Evaluation
+from hmm_sched_agents.evaluation.schedules import certify_cycle
+from hmm_sched_agents.evaluation.simulation import default_steps, evaluation_seed, simulate
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.progress import Deadline, working
+from hmm_sched_env.validation import as_count
+
+_BEYOND_SIMULATION = 2e-5  # No simulation of a usual length is narrower.
+
+
+def evaluate(
+    model: SensorModel,
+    agent: AgentLike,
+    *,
+    memoryless: bool | None = None,
+    deterministic: bool = True,
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Return the agent's average loss over an unending run from `model.start`, with its error bound.
+
+    The bound is proven where the agent is memoryless and a proof exists. Otherwise, or where simulation is
+    narrower, it is a 95% interval.
+
+    Args:
+        model: The model to run on.
+        agent: An object with `predict`, or a function from one belief to one sensor.
+        memoryless: True promises that the agent depends on the belief alone, and False forces simulation. By
+            default, only our own agents and feed-forward Stable-Baselines3 policies are taken to be memoryless.
+        deterministic: Passed on to `predict`.
+        steps: The counted steps of a simulation. A slow chain gets more if it needs them.
+        seconds: A cap on the time. The result's `timed_out` says when it was hit.
+        seed: Fixes a simulation.
+    """
+    check_agent(model, agent)
+    deadline, streams = Deadline(seconds), evaluation_seed(seed)
+    steps = None if steps is None else as_count(steps, "steps")
+    if memoryless is None or (memoryless and isinstance(agent, Agent) and agent.is_random(deterministic)):
+        memoryless = is_memoryless(agent, deterministic)
+    with working("Evaluating"):
+        proven = _prove(model, agent, deterministic, Deadline(deadline.left(0.5))) if memoryless else None
+        if proven and proven.width <= _BEYOND_SIMULATION:
+            return proven
+        promise = agent.certificate(model) if memoryless and isinstance(agent, Agent) else None
+        if promise and promise.width <= _BEYOND_SIMULATION:  # The simulation is only for the sensors' shares.
+            steps = steps or default_steps(model) // 4
+        simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(model)
+    if promise and (proven is None or promise.width < proven.width):
+        proven = Evaluation.of(model, promise, simulated.sensor_share)
+    best = proven if proven and proven.width <= max(simulated.width, _BEYOND_SIMULATION) else simulated
+    return replace(best, timed_out=best.timed_out or simulated.timed_out)
+
+
+def _prove(model: SensorModel, agent: AgentLike, deterministic: bool, deadline: Deadline) -> Evaluation | None:
+    proofs = []
+    if visited := visits_of(model, agent, deadline, deterministic):
+        share = np.bincount(visited.sensors, visited.weights, model.n_sensors)
+        proofs.append(Evaluation.of(model, Estimate.bracket(visited.low, visited.high), share))
+    cycle = cycle_of(agent)
+    if cycle and not (proofs and proofs[0].width <= 1e-9) and (proof := certify_cycle(model, cycle, deadline)):
+        proofs.append(proof)
+    return min(proofs, key=lambda proof: proof.width, default=None)

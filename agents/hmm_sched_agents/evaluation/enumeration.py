@@ -1,0 +1,52 @@
+"""Proofs for agents that reach few beliefs, or that often learn the state."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hmm_sched_agents.agent import Agent, AgentLike
+from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent, ThresholdAgent
+from hmm_sched_agents.driver import Driver, check_sensor, sb3_policy
+from hmm_sched_env import SensorModel
+from hmm_sched_env.arrays import IntArray, Observation
+from hmm_sched_env.chains.graph import Switch
+from hmm_sched_env.chains.renewal import Visited, enumerate_visits
+from hmm_sched_env.progress import Deadline
+
+
+def cycle_of(agent: Any) -> tuple[int, ...] | None:
+    """Return the sensors of a schedule that ignores the belief. A subclass could do anything, so it is none."""
+    if type(agent) is FixedAgent:
+        return (agent.sensor,)
+    return agent.sensors if type(agent) is AlternatingAgent else None
+
+
+def is_memoryless(agent: AgentLike, deterministic: bool) -> bool:
+    """Return whether the agent is known to depend on the belief and a phase alone."""
+    if isinstance(agent, Agent):
+        is_ours = type(agent).__module__.startswith("hmm_sched_agents.")
+        return is_ours and not agent.is_random(deterministic)
+    policy = sb3_policy(agent)
+    return deterministic and policy is not None and not hasattr(policy, "lstm_actor")
+
+
+def visits_of(model: SensorModel, agent: Any, deadline: Deadline, deterministic: bool = True) -> Visited | None:
+    """Return what a memoryless agent visits in the long run, or None if that cannot be enumerated."""
+    if cycle := cycle_of(agent):
+        switch = Switch(math.inf, np.array(cycle), np.array(cycle))
+    elif type(agent) in (ThresholdAgent, Eq114Agent):
+        switch = Switch(agent.threshold, np.array([agent.above]), np.array([agent.below]))
+    else:
+        driver = Driver(model, agent, deterministic=deterministic)
+
+        def policy(observations: Observation, phases: IntArray) -> IntArray:
+            sensors = driver(observations)
+            if driver.state is not None:
+                raise ValueError("the agent returns a state from predict, so it is not memoryless")
+            return sensors
+
+        return enumerate_visits(model, policy, 1, range(model.n_sensors), deadline)
+    usable = {*switch.above.tolist(), *switch.below.tolist()}
+    check_sensor(max(usable), model.n_sensors)
+    return enumerate_visits(model, switch, len(switch.above), usable, deadline)

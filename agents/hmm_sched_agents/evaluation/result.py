@@ -1,0 +1,27 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass, field
+
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.arrays import FloatArray
+
+
+@dataclass(frozen=True)
+class Evaluation(Estimate):
+    """An estimate of the average loss, and its parts.
+
+    Attributes:
+        uncertainty: The average of the objective's measure.
+        cost: The average cost of a step.
+        sensor_share: The share of steps on which each sensor is used.
+    """
+
+    uncertainty: float
+    cost: float
+    sensor_share: FloatArray = field(compare=False)
+
+    @classmethod
+    def of(cls, model: SensorModel, loss: Estimate, sensor_share: FloatArray) -> "Evaluation":
+        cost = float(model.costs @ sensor_share)
+        bounds = float(loss.value), float(loss.low), float(loss.high), loss.certified
+        return cls(*bounds, float(loss.value) - cost, cost, sensor_share, timed_out=loss.timed_out)

@@ -1,0 +1,49 @@
+"""Proofs for schedules that ignore the belief. Each is the optimum of a model that has only one sensor."""
+
+import numpy as np
+
+from hmm_sched_agents.evaluation.result import Evaluation
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.chains.bracket import Bracket
+from hmm_sched_env.chains.problem import Budget, Problem, objective_view
+from hmm_sched_env.progress import Deadline
+
+_WORK, _TOLERANCE = 1.5e9, 1e-9
+_MOST_STATES, _MOST_VIEW_ENTRIES = 64, 100_000
+
+
+def certify_cycle(model: SensorModel, cycle: tuple[int, ...], deadline: Deadline) -> Evaluation | None:
+    """Return a proven bracket for using the sensors of `cycle` in turn, or None if the model is too large."""
+    looks = [phase for phase, sensor in enumerate(cycle) if not model.sensors[sensor].is_sleep]
+    if len(looks) <= 1 and len(cycle) * model.n_states**2 <= _MOST_VIEW_ENTRIES:
+        problem, steps = _one_look(model, cycle, looks[0] if looks else 0), len(cycle)
+    elif len(cycle) * model.n_states <= _MOST_STATES:
+        problem, steps = _with_phases(model, cycle), 1
+    else:
+        return None
+    bracket = Bracket(problem).narrow(_TOLERANCE * steps, Budget(_WORK, deadline))
+    if bracket.controller is None:
+        return None
+    share = np.bincount(cycle, minlength=model.n_sensors) / len(cycle)
+    low, high = np.array([bracket.low, bracket.high]) / steps + model.costs @ share
+    return Evaluation.of(model, Estimate.bracket(low, high, timed_out=deadline.passed), share)
+
+
+def _one_look(model: SensorModel, cycle: tuple[int, ...], phase: int) -> Problem:
+    """Return the problem whose step is a whole cycle: the look, charged with the sleeps that follow it."""
+    powers = [np.eye(model.n_states)]
+    for _ in cycle:
+        powers.append(powers[-1] @ model.transition)
+    sensor, start = model.sensors[cycle[phase]].matrix, model.start @ powers[phase + 1]
+    lapped = SensorModel(powers[-1], [sensor], start=start, objective=model.objective)
+    return Problem(lapped, [power @ objective_view(model) for power in powers[:-1]])
+
+
+def _with_phases(model: SensorModel, cycle: tuple[int, ...]) -> Problem:
+    """Return the problem whose states are (phase, state), and whose readings also tell the phase."""
+    from scipy.linalg import block_diag
+
+    phases = np.eye(len(cycle))
+    transition = np.kron(np.roll(phases, 1, axis=1), model.transition)
+    sensor = block_diag(*(model.sensors[index].matrix for index in cycle))
+    return Problem(SensorModel(transition, [sensor], start=np.kron(phases[-1], model.start), objective=model.objective))

@@ -1,0 +1,135 @@
+"""Average losses from many independent runs of the hidden chain."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.driver import Driver
+from hmm_sched_agents.evaluation.result import Evaluation
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.compiled import kernel
+from hmm_sched_env.envs.worlds import Worlds
+from hmm_sched_env.progress import Deadline, working
+from hmm_sched_env.validation import as_count
+
+_FEWEST_RUNS, _MOST_RUNS = 48, 512
+_LONGEST_WARM_UP = 40_000
+_RETRIES = 3
+
+
+class Runs(NamedTuple):
+    """Each run's averages after its warm-up."""
+
+    losses: FloatArray  # (runs,)
+    shares: FloatArray  # (runs, sensors)
+    bias: float  # what may remain of the start; infinite if time ran out during the warm-up
+    timed_out: bool
+
+    def evaluation(self, model: SensorModel) -> Evaluation:
+        loss = interval(self.losses, self.bias)
+        least, most = model.loss_range
+        low, high = max(loss.low, min(least, loss.value)), min(loss.high, max(most, loss.value))
+        return Evaluation.of(model, Estimate(loss.value, low, high, False, timed_out=self.timed_out), self.shares.mean(axis=0))
+
+
+def evaluation_seed(seed: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(as_count(seed, "seed", least=0))
+
+
+def selection_seed(seed: int = 0) -> np.random.SeedSequence:
+    """Return streams for choosing among agents, which no `evaluate` uses. The winner's score there is optimistic."""
+    return np.random.SeedSequence(seed, spawn_key=(1,))
+
+
+def default_steps(model: SensorModel) -> int:
+    """Return as many steps as greedy takes in about a second."""
+    tables = model.tables
+    return int(np.clip(6e9 / (1000 + 6 * tables.likelihood.size + tables.transition.values.size / 4), 20_000, 4e6))
+
+
+def simulate(
+    model: SensorModel,
+    agent: AgentLike,
+    seed: np.random.SeedSequence,
+    steps: int | None = None,
+    deadline: Deadline | None = None,
+    *,
+    deterministic: bool = True,
+) -> Runs:
+    """Run `agent` for `steps` counted steps in all, or more where the chain mixes too slowly for that.
+
+    Each run first warms up for eight mixing times. If the counted steps still drift, they become warm-up too.
+    """
+    driver, deadline = Driver(model, agent, deterministic=deterministic, seed=seed), deadline or Deadline(None)
+    usual = default_steps(model) if driver.is_batched else min(default_steps(model), 400_000)
+    steps = steps or usual
+    warm_up = math.ceil(50 + 8 * model.mixing_time)
+    affordable = min(_LONGEST_WARM_UP, max(500, 8 * max(steps, usual) // _FEWEST_RUNS))
+    if warm_up > affordable:  # The hidden chain starts settled, so that only the belief has to.
+        model, warm_up = model.replace(start=model.occupancy), affordable
+    count = int(np.clip(steps // warm_up, _FEWEST_RUNS, _MOST_RUNS))
+    half = math.ceil(max(steps / count, warm_up / 4) / 2)
+    with working("Simulating"):
+        runner = _Runner(Worlds(model, count, threads=1), driver, seed, deadline)
+        losses, uses = runner.run(warm_up)
+        if runner.timed_out:
+            return _averaged(losses, uses, math.inf, True)
+        for retry in range(_RETRIES + 1):
+            before, first = (losses, uses), runner.run(half * 2**retry)
+            second = runner.run(half * 2**retry)
+            if runner.timed_out and not first[1].any():
+                return _averaged(*before, math.inf, True)
+            losses, uses = first[0] + second[0], first[1] + second[1]
+            if runner.timed_out:
+                return _averaged(losses, uses, 0.0 if retry == 0 else math.inf, True)
+            change = (second[0] - first[0]) / (half * 2**retry)
+            drift = abs(change.mean()) if abs(change.mean()) > 3.5 * change.std() / math.sqrt(count) else 0.0
+            if drift < 1e-7:
+                break
+    return _averaged(losses, uses, 2 * drift + 1e-12, False)
+
+
+def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
+    """Return the mean of independent samples with a 95% interval, stretched towards their skew."""
+    from scipy.special import stdtrit
+
+    count, mean, deviation = len(samples), float(samples.mean()), float(samples.std(ddof=1))
+    t = float(stdtrit(count - 1, 0.975))
+    skew = float(np.mean((samples - mean) ** 3) / deviation**3) if deviation > 1e-50 else 0.0
+    shift = skew * (2 * t**2 + 1) / (6 * math.sqrt(count))  # Johnson (1978)
+    error = deviation / math.sqrt(count)
+    return Estimate(mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False)
+
+
+def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool) -> Runs:
+    steps = uses[0].sum()
+    return Runs(losses / steps, uses / steps, bias, timed_out)
+
+
+class _Runner:
+    def __init__(self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline) -> None:
+        self._worlds, self._driver, self._deadline = worlds, driver, deadline
+        self._observations = worlds.reset(seed)
+        self.timed_out = False
+
+    def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
+        """Return each run's total loss and its uses of each sensor."""
+        losses, uses = np.zeros(self._worlds.count), np.zeros((self._worlds.count, self._worlds.model.n_sensors))
+        for _ in range(steps):
+            self.timed_out = self._driver.started and self._deadline.passed
+            if self.timed_out:
+                break
+            sensors = self._driver(self._observations)
+            self._observations, rewards = self._worlds.step(sensors)
+            _tally(sensors, rewards, losses, uses)
+        return losses, uses
+
+
+@kernel
+def _tally(sensors: IntArray, rewards: FloatArray, losses: FloatArray, uses: FloatArray) -> None:
+    for run, sensor in enumerate(sensors):
+        losses[run] -= rewards[run]
+        uses[run, sensor] += 1

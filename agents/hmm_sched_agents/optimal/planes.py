@@ -1,0 +1,54 @@
+"""The solver's agent."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_agents.agent import Agent, as_finite
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.chains.bracket import Bracket
+from hmm_sched_env.chains.shelves import least_for_each, shelve, similar_together
+from hmm_sched_env.validation import as_count, as_indices, as_number
+
+
+class PlaneAgent(Agent):
+    """The sensor of the plane that is lowest at the belief. `solve` makes these.
+
+    Args:
+        planes: The relative cost of following each plan from each state, plans by states.
+        sensors: The sensor that each plan starts with.
+        n_sensors: How many sensors the model has.
+        fingerprint: That of the model on which the average loss is proven to lie between `low` and `high`.
+    """
+
+    def __init__(
+        self, planes: ArrayLike, sensors: ArrayLike, n_sensors: int, fingerprint: str, low: float, high: float
+    ) -> None:
+        self.planes = as_finite(planes, (None, None), "planes")
+        self.n_states, self.n_sensors = self.planes.shape[1], as_count(n_sensors, "n_sensors")
+        self.sensors = as_indices(sensors, n_sensors, "sensors").reshape(len(self.planes))
+        self.fingerprint, self.low, self.high = fingerprint, as_number(low, "low"), as_number(high, "high")
+        self._shelves = shelve(self.planes, similar_together(self.planes))
+
+    @classmethod
+    def of(cls, bracket: Bracket) -> "PlaneAgent | None":
+        if bracket.controller is None:
+            return None
+        model, (planes, sensors, high) = bracket.problem.model, bracket.controller
+        distinct = np.unique(planes, axis=0, return_index=True)[1]
+        return cls(planes[distinct], sensors[distinct], model.n_sensors, model.fingerprint, bracket.low, high)
+
+    def choose(self, beliefs: FloatArray) -> IntArray:
+        return self.sensors[least_for_each(self._shelves, beliefs)[0]]
+
+    def value(self, beliefs: FloatArray) -> FloatArray:
+        """Return the relative cost to go from each belief."""
+        return least_for_each(self._shelves, beliefs)[1]
+
+    def certificate(self, model: SensorModel) -> Estimate | None:
+        return Estimate.bracket(self.low, self.high) if model.fingerprint == self.fingerprint else None
+
+    def arguments(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("planes", "sensors", "n_sensors", "fingerprint", "low", "high")}

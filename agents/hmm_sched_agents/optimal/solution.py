@@ -1,0 +1,26 @@
+"""What `solve` returns."""
+
+from dataclasses import dataclass
+
+from hmm_sched_agents.agent import Agent
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An agent, and a bracket on the least average loss. Under a budget, it is on the least uncertainty.
+
+    Attributes:
+        agent: The best agent found.
+        low: Proven for every policy.
+        high: What `agent` achieves.
+        certified: True when `high` is proven too, and False when it is the top of a simulated 95% interval.
+        timed_out: True when `seconds` or Ctrl-C ended the search.
+        multiplier: Under a budget, the uncertainty that one more unit of cost would remove.
+    """
+
+    agent: Agent
+    low: float
+    high: float
+    certified: bool
+    timed_out: bool = False
+    multiplier: float | None = None
