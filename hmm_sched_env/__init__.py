@@ -4,6 +4,11 @@ from hmm_sched_env.envs.registration import register_environments
 from hmm_sched_env.envs.single import SensorEnv
 from hmm_sched_env.envs.vector import SensorVectorEnv
 from hmm_sched_env.estimate import Estimate
+from hmm_sched_env.inference.filtering import filter_beliefs, log_likelihood, smooth_beliefs
+from hmm_sched_env.inference.fitting import Fit, fit
+from hmm_sched_env.inference.paths import viterbi
+from hmm_sched_env.information.rates import entropy_rate, estimation_entropy
+from hmm_sched_env.information.terms import EntropyTerms, entropy_terms
 from hmm_sched_env.loading import load_model, save_model
 from hmm_sched_env.model import Outcomes, SensorModel
 from hmm_sched_env.sensor import Sensor

@@ -10,11 +10,14 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True}
 _digests: dict[str, str] = {}  # by module: its source, and that of every kernel it can call
+_compiling = event.TimingListener()
+event.register("numba:compile", _compiling)
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -42,6 +45,11 @@ def unchecked(function: Function, *examples: object) -> Function:
     """
     dispatcher: Any = function
     return dispatcher.compile(tuple(numba.typeof(example) for example in examples))
+
+
+def seconds_compiling() -> float:
+    """Return how long this process has spent in the compiler."""
+    return _compiling.duration if _compiling.done else 0.0
 
 
 def _digest(module: str, namespace: dict[str, Any]) -> str:

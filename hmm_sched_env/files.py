@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -72,6 +72,14 @@ def read_document(path: PathLike, text_keys: Collection[str] = ()) -> Any:
         raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
     except RecursionError:
         raise ValueError("the file is nested too deeply, or an alias contains itself") from None
+
+
+def check_format(data: object, newest: int) -> None:
+    """Refuse a document that a later release wrote, before its unknown keys can be blamed."""
+    version = data.get("format", newest) if isinstance(data, Mapping) else newest
+    if isinstance(version, int) and not 1 <= version <= newest:
+        advice = "; upgrade hmm-sched" if version > newest else ""
+        raise ValueError(f"format is {version}, and this release reads format {newest}{advice}")
 
 
 def parse(schema: type[Schema], data: object) -> Schema:

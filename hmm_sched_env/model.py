@@ -163,9 +163,13 @@ class SensorModel:
             objective=OBJECTIVES.index(self.objective),
         )
 
+    def arguments(self) -> dict[str, Any]:
+        """Return what the constructor needs to make this model again."""
+        return {key: getattr(self, key) for key in _ARGUMENTS}
+
     def replace(self, *, costs: ArrayLike | None = None, **changes: Any) -> "SensorModel":
         """Return a copy with new `costs`, one for each sensor, or with any of the constructor's arguments changed."""
-        arguments = {key: getattr(self, key) for key in _ARGUMENTS} | changes
+        arguments = self.arguments() | changes
         if costs is not None:
             values = as_floats(costs, "costs")
             sensors = _as_sensors(arguments["sensors"], len(arguments["transition"]))
@@ -256,7 +260,7 @@ class SensorModel:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _ARGUMENTS}
+        return self.arguments()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

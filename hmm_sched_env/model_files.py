@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
-from hmm_sched_env.files import PathLike, blaming, document_suffix, parse, read_document, write_atomically
+from hmm_sched_env.files import PathLike, blaming, check_format, document_suffix, parse, read_document, write_atomically
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import check_size
@@ -45,14 +45,6 @@ class _ModelData(BaseModel):
     start: Vector | None = None
     transition: Matrix
     sensors: Annotated[list[Annotated[_SensorData, _bare_matrix]], Field(fail_fast=True)]
-
-
-def check_format(data: object, newest: int) -> None:
-    """Refuse a document that a later release wrote, before its unknown keys can be blamed."""
-    version = data.get("format", newest) if isinstance(data, Mapping) else newest
-    if isinstance(version, int) and not 1 <= version <= newest:
-        advice = "; upgrade hmm-sched" if version > newest else ""
-        raise ValueError(f"format is {version}, and this release reads format {newest}{advice}")
 
 
 def model_from_data(data: Any) -> SensorModel:

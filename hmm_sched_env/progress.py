@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hmm_sched_env.compiled import seconds_compiling
 from hmm_sched_env.validation import as_number, printable
 
 _DELAY = 1.5  # seconds of silence before the line appears
@@ -72,15 +73,15 @@ def _display(statuses: list[Status], done: threading.Event) -> None:
 
 
 class Deadline:
-    """A cap on wall-clock time, which `None` lifts."""
+    """A cap on wall-clock time, which `None` lifts. Compiling on first use does not count."""
 
     def __init__(self, seconds: float | None) -> None:
         self.seconds = None if seconds is None else as_number(seconds, "seconds", least=0)
-        self._began = time.monotonic()
+        self._began = time.monotonic() - seconds_compiling()
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        return time.monotonic() - seconds_compiling() - self._began
 
     @property
     def passed(self) -> bool:

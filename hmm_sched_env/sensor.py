@@ -83,9 +83,13 @@ class Sensor:
             raise ValueError(f"sensor {quoted(self.name)} has no edges to cut a measurement by; give a reading")
         return bisect.bisect_right(self.edges, as_number(value, "the measurement"))
 
+    def arguments(self) -> dict[str, Any]:
+        """Return what the constructor needs to make this sensor again."""
+        return dict(vars(self))
+
     def replace(self, **changes: Any) -> "Sensor":
         """Return a copy with some of the constructor's arguments changed."""
-        return Sensor(**{**vars(self), **changes})
+        return Sensor(**self.arguments() | changes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sensor) and self._labels == other._labels and np.array_equal(self.matrix, other.matrix)

@@ -27,10 +27,13 @@ class Agent:
     Attributes:
         n_states: The states of the models that it fits, or None for any.
         n_sensors: Likewise, their sensors.
+        nanoseconds: Roughly what one choice in a batch costs. Default simulations are shorter for slow agents.
     """
 
     n_states: int | None = None
     n_sensors: int | None = None
+    nanoseconds: float = 0.0
+    rng: np.random.Generator  # of an agent that draws; evaluation swaps in its own, so that a seed fixes the result
 
     def predict(
         self,
@@ -83,9 +86,7 @@ class Agent:
 
 
 class Randomised(Agent):
-    """An agent that draws from `rng`. Evaluation gives it a stream of its own, so that a seed fixes the result."""
-
-    rng: np.random.Generator
+    """An agent that always draws its answer."""
 
     def is_random(self, deterministic: bool) -> bool:
         return True

@@ -1,17 +1,19 @@
 """The simple agents that every other must beat."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import Agent, Randomised
-from hmm_sched_agents.special_case import special_case
-from hmm_sched_env import SensorModel, belief
+from hmm_sched_agents.two_state_theory import special_case
+from hmm_sched_env import SensorModel, two_state_model
 from hmm_sched_env.arrays import FloatArray, IntArray
-from hmm_sched_env.compiled import kernel
+from hmm_sched_env.belief import Tables, expected_loss
+from hmm_sched_env.compiled import kernel, unchecked
 from hmm_sched_env.validation import as_count, as_number
 
 _TIE = 1e-12
@@ -97,10 +99,11 @@ class GreedyAgent(Agent):
     def __init__(self, model: SensorModel, *, cost_weight: float = 1.0) -> None:
         self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
         self.cost_weight = as_number(cost_weight, "cost_weight")
+        self.nanoseconds = 2.5 * model.tables.likelihood.size + model.n_sensors * model.n_states**2 / 20
         self._tables = model.tables._replace(costs=self.cost_weight * model.costs)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
-        return first_least(belief.expected_loss(self._tables, beliefs, 0, self.model.n_sensors))
+        return _compiled_greedy()(self._tables, np.ascontiguousarray(beliefs, np.float64))
 
     def arguments(self) -> dict[str, Any]:
         return {"model": self.model, "cost_weight": self.cost_weight}
@@ -122,10 +125,14 @@ class Eq114Agent(ThresholdAgent):
         return {"model": self.model}
 
 
+@functools.cache
+def _compiled_greedy() -> Callable[[Tables, FloatArray], IntArray]:
+    return unchecked(_greedy, two_state_model().tables, np.empty((0, 0)))
+
+
 @kernel
-def first_least(losses: FloatArray) -> IntArray:
-    """Return the first column of each row that ties with its least."""
-    out = np.zeros(len(losses), np.int64)
+def _greedy(tables: Tables, beliefs: FloatArray) -> IntArray:
+    losses, out = expected_loss(tables, beliefs, 0, len(tables.costs)), np.zeros(len(beliefs), np.int64)
     for row in range(len(losses)):
         least = np.inf
         for column in range(losses.shape[1]):

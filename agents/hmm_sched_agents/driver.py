@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hmm_sched_agents.agent import Agent, AgentLike, Randomised
+from hmm_sched_agents.agent import Agent, AgentLike
+from hmm_sched_agents.baselines import AlternatingAgent
 from hmm_sched_env import SensorModel
 from hmm_sched_env.arrays import IntArray, Observation
 from hmm_sched_env.envs.stepping import all_below
@@ -25,12 +26,13 @@ class Driver:
         seed: np.random.SeedSequence | None = None,
     ) -> None:
         check_agent(model, agent)
-        if seed is not None and isinstance(agent, Randomised):
+        if seed is not None and isinstance(agent, Agent) and agent.is_random(deterministic):
             agent = copy.copy(agent)
             agent.rng = np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 0)))
         self._agent: Any = agent
         self._n_sensors, self._deterministic = model.n_sensors, deterministic
-        self.is_batched = hasattr(agent, "predict")
+        self._is_batched = hasattr(agent, "predict")
+        self._is_ours = is_ours(agent)
         self.state: Any = None
         self.started = False
 
@@ -38,7 +40,7 @@ class Driver:
         """Return a valid sensor for each row."""
         count = len(observations)
         state = None
-        if self.is_batched:
+        if self._is_batched:
             starts = np.zeros(count, bool) if self.started else np.ones(count, bool)
             answer = self._agent.predict(
                 observations, state=self.state, episode_start=starts, deterministic=self._deterministic
@@ -57,10 +59,28 @@ class Driver:
         self.state, self.started = state, True
         return sensors
 
+    def choose_one(self, observations: Observation) -> int:
+        """Return the sensor for a batch of one. Our own agents need few of the checks."""
+        if not self._is_ours:
+            return self(observations).item()
+        sensors, self.state = self._agent.predict(observations, self.state, None, self._deterministic)
+        check_sensor(sensor := sensors.item(), self._n_sensors)
+        return sensor
+
+    def skip(self, steps: int) -> None:
+        """Move a cycle's phase on. Any other agent just does not see those steps."""
+        if isinstance(self._agent, AlternatingAgent):
+            self.state = (self.state + steps % len(self._agent.sensors)) % len(self._agent.sensors)
+
     def _checked(self, sensors: np.ndarray) -> IntArray:
         for extreme in (sensors.min(), sensors.max()) if sensors.dtype.kind in "iu" else ():
             check_sensor(extreme, self._n_sensors)
         return as_indices(sensors, self._n_sensors, "the agent's sensor")
+
+
+def is_ours(agent: object) -> bool:
+    """Return whether an agent's class is the library's own. A user's subclass could do anything."""
+    return type(agent).__module__.startswith("hmm_sched_agents.")
 
 
 def check_sensor(sensor: int, n_sensors: int) -> None:

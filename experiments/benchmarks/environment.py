@@ -10,7 +10,7 @@ import peers
 from stable_baselines3.common.vec_env import DummyVecEnv
 from timing import heading, race
 
-from hmm_sched_agents.learning.sb3_env import SensorVecEnv as make_sb3_vec_env
+from hmm_sched_agents import make_sb3_vec_env
 from hmm_sched_env import SensorModel, load_model, random_model
 
 CUSTOM = "HMMSched/Custom-v0"

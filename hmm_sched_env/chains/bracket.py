@@ -27,9 +27,9 @@ class Bracket:
         controller: The best controller found, if any.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, low: float = -math.inf) -> None:
         self.problem = problem
-        self.low = float(problem.tables.costs.min())
+        self.low = max(low, float(problem.tables.costs.min()))
         self.controller: Controller | None = None
 
     @property

@@ -6,6 +6,7 @@ lies under any of its tangents, so the controller's loss is at most max(backup(Î
 The nodes stand in a ring of layers, each leading to the one before, so that a node can count down to a look.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from hmm_sched_env.chains.shelves import Shelves, least, least_for_each, make_sc
 from hmm_sched_env.compiled import kernel
 
 _SURPRISE = 1e-11  # mixed into each prediction, so that an impossible reading also has a node and a finite loss
+_COLLAPSED = 0.15  # A ring that reaches a smaller share of its nodes may be caught in a trap.
 _FLOAT32_ERROR = 2.0**-24
 
 
@@ -50,27 +52,37 @@ class MergedChain:
         self, points: FloatArray, order: IntArray, visits: FloatArray, allowed: BoolArray, depth: int, tolerance: float
     ) -> Controller:
         """Build a ring of `depth` layers on the points, from the sensors `allowed` at each, and bound its loss."""
-        layers = self._build(points, order, allowed, depth)
-        laws = self._joint_laws(layers, points * (visits[:, None] + 1e-9 / len(points)))
-        reached = _reachable(layers, int(laws[-1].sum(axis=1).argmax()))
-        layers = _restricted(layers, reached)
-        laws = [law[kept] + 1e-30 * points[kept] for law, kept in zip(laws, reached, strict=True)]
-        losses = [self._losses(layer, law) for layer, law in zip(layers, laws, strict=True)]
-        lap_work = sum(len(layer.points) for layer in layers) * self._node_work + 100_000 * depth
-
-        def lap(planes: FloatArray) -> list[FloatArray]:
-            self._budget.spend(lap_work)
-            return [planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)]
-
-        classes = self.problem.state_classes
-        sweeps = max(50, int(4e9 / lap_work))
-        planes, gain = settle(lambda planes: lap(planes)[-1], self._planes[reached[-1]], classes, tolerance * depth, sweeps)
-        self.layers, self.visits, self._planes = layers, laws[-1].sum(axis=1), planes - planes.min()
-        self._order = (np.cumsum(reached[-1]) - 1)[order[reached[-1][order]]]
+        ring = self._build(points, order, allowed, depth)
+        laws = self._joint_laws(ring, points * (visits[:, None] + 1e-9 / len(points)))
+        laws = [law + 1e-30 * points for law in laws]
+        reached = _reachable(ring, int(laws[-1].sum(axis=1).argmax()))
+        layers, last = _restricted(ring, reached), reached[-1]
+        lap, lap_work = self._lap(layers, [law[kept] for law, kept in zip(laws, reached, strict=True)])
+        classes, sweeps = self.problem.state_classes, max(50, int(4e9 / lap_work))
+        planes, gain = settle(lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps)
         gains = np.array([gain[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
         # Less the gain of the steps between them, the planes of all layers are on one footing.
-        ring = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
-        return self._controller(np.concatenate([*ring, planes]), float(self.problem.class_chances @ gains))
+        level = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
+        self.layers, self.visits = layers, laws[-1][last].sum(axis=1)
+        if last.mean() > _COLLAPSED:
+            self._planes, self._order = planes - planes.min(), (np.cumsum(last) - 1)[order[last[order]]]
+        else:  # The next ring would never leave a trap without planes for the beliefs outside it.
+            lap, _ = self._lap(ring, laws)
+            for _ in range(int(min(4 * self.problem.model.mixing_time, 1000)) // depth):
+                self._planes = lap(self._planes - self._planes.min())[-1]
+            self._order = order
+        return self._controller(np.concatenate([*level, planes]), float(self.problem.class_chances @ gains))
+
+    def _lap(self, layers: list[Layer], laws: list[FloatArray]) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
+        """Return the function from the last layer's planes to every layer's one lap on, and the work of a call."""
+        losses = [self._losses(layer, law) for layer, law in zip(layers, laws, strict=True)]
+        work = sum(len(layer.points) * self._node_work + 100_000 for layer in layers)
+
+        def lap(planes: FloatArray) -> list[FloatArray]:
+            self._budget.spend(work)
+            return [planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)]
+
+        return lap, work
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         """Return the height of the lowest plane at each belief."""

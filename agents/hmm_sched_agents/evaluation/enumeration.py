@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hmm_sched_agents.agent import Agent, AgentLike
-from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent, ThresholdAgent
-from hmm_sched_agents.driver import Driver, check_sensor, sb3_policy
+from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent, GreedyAgent, ThresholdAgent
+from hmm_sched_agents.driver import Driver, check_sensor, is_ours, sb3_policy
 from hmm_sched_env import SensorModel
 from hmm_sched_env.arrays import IntArray, Observation
 from hmm_sched_env.chains.graph import Switch
@@ -25,8 +25,7 @@ def cycle_of(agent: Any) -> tuple[int, ...] | None:
 def is_memoryless(agent: AgentLike, deterministic: bool) -> bool:
     """Return whether the agent is known to depend on the belief and a phase alone."""
     if isinstance(agent, Agent):
-        is_ours = type(agent).__module__.startswith("hmm_sched_agents.")
-        return is_ours and not agent.is_random(deterministic)
+        return is_ours(agent) and not agent.is_random(deterministic)
     policy = sb3_policy(agent)
     return deterministic and policy is not None and not hasattr(policy, "lstm_actor")
 
@@ -38,9 +37,11 @@ def visits_of(model: SensorModel, agent: Any, deadline: Deadline, deterministic:
     elif type(agent) in (ThresholdAgent, Eq114Agent):
         switch = Switch(agent.threshold, np.array([agent.above]), np.array([agent.below]))
     else:
-        driver = Driver(model, agent, deterministic=deterministic)
+        driver, is_trusted = Driver(model, agent, deterministic=deterministic), type(agent) is GreedyAgent
 
         def policy(observations: Observation, phases: IntArray) -> IntArray:
+            if is_trusted:  # A slow chain takes thousands of calls, so their checks would show.
+                return agent.choose(observations.astype(np.float64))
             sensors = driver(observations)
             if driver.state is not None:
                 raise ValueError("the agent returns a state from predict, so it is not memoryless")

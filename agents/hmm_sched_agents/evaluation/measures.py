@@ -70,7 +70,7 @@ def invariant_measure(
         if visited and visited.high - visited.low < 1e-6:
             kept = visited.weights > 0
             return Measure(visited.beliefs[kept], visited.weights[kept], visited.sensors[kept], exact=True)
-    samples = min(default_steps(model), 250_000) if samples is None else as_count(samples, "samples")
+    samples = min(default_steps(model, agent), 250_000) if samples is None else as_count(samples, "samples")
     if samples * model.n_states > _MOST_ENTRIES:
         raise ValueError(f"{samples:,} samples of {model.n_states} states pass the limit of 2^27 entries")
     streams, period = evaluation_seed(seed), len(cycle_of(agent) or [0])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.agent import Agent, AgentLike
 from hmm_sched_agents.driver import Driver
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_env import Estimate, SensorModel
@@ -44,10 +44,14 @@ def selection_seed(seed: int = 0) -> np.random.SeedSequence:
     return np.random.SeedSequence(seed, spawn_key=(1,))
 
 
-def default_steps(model: SensorModel) -> int:
-    """Return as many steps as greedy takes in about a second."""
-    tables = model.tables
-    return int(np.clip(6e9 / (1000 + 6 * tables.likelihood.size + tables.transition.values.size / 4), 20_000, 4e6))
+def default_steps(model: SensorModel, agent: AgentLike) -> int:
+    """Return as many steps as the agent takes in about a second. This counts work, so any machine gets the same."""
+    nanoseconds = 200 + 3 * model.n_states + model.tables.transition.values.size / 20
+    if isinstance(agent, Agent):
+        nanoseconds += agent.nanoseconds
+    else:
+        nanoseconds += 500 if hasattr(agent, "predict") else 2000
+    return int(max(20_000, 1e9 / nanoseconds))
 
 
 def simulate(
@@ -64,7 +68,7 @@ def simulate(
     Each run first warms up for eight mixing times. If the counted steps still drift, they become warm-up too.
     """
     driver, deadline = Driver(model, agent, deterministic=deterministic, seed=seed), deadline or Deadline(None)
-    usual = default_steps(model) if driver.is_batched else min(default_steps(model), 400_000)
+    usual = default_steps(model, agent)
     steps = steps or usual
     warm_up = math.ceil(50 + 8 * model.mixing_time)
     affordable = min(_LONGEST_WARM_UP, max(500, 8 * max(steps, usual) // _FEWEST_RUNS))

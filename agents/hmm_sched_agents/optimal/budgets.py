@@ -32,6 +32,7 @@ class MixedAgent(Randomised):
     def __init__(self, frugal: Agent, eager: Agent, chance: float, *, seed: int | np.random.Generator | None = None) -> None:
         self.frugal, self.eager, self.chance = frugal, eager, as_number(chance, "chance", 0, 1)
         self.n_states, self.n_sensors = eager.n_states, eager.n_sensors
+        self.nanoseconds = frugal.nanoseconds + eager.nanoseconds
         self.rng = np.random.default_rng(seed)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
@@ -85,7 +86,7 @@ def solve_within_budget(
     uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1)
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
-    return Solution(agent, low, max(low, uncertainty.high), certified, deadline.passed, best_multiplier)
+    return Solution(agent, float(low), float(max(low, uncertainty.high)), bool(certified), deadline.passed, float(best_multiplier))
 
 
 def offer_at(model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline) -> tuple[float, Offer | None]:
@@ -102,7 +103,7 @@ def offer_at(model: SensorModel, multiplier: float, tol: float, work: float, dea
 
 
 def _offer(model: SensorModel, agent: Agent, deadline: Deadline, effort: float = 0.25) -> Offer:
-    runs = simulate(model, agent, selection_seed(), int(effort * default_steps(model)), deadline)
+    runs = simulate(model, agent, selection_seed(), int(effort * default_steps(model, agent)), deadline)
     costs = runs.shares @ model.costs
     cost = interval(costs, runs.bias if runs.bias == np.inf else 0.0)
     if isinstance(agent, FixedAgent) or (np.ptp(costs) == 0 and runs.bias < np.inf):

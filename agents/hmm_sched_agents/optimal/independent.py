@@ -37,6 +37,7 @@ class IndexAgent(Agent):
     def __init__(self, model: SensorModel, chains: Sequence[PlaneAgent]) -> None:
         self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
         self.chains, self._factors = list(chains), independent_chains(model)
+        self.nanoseconds = sum(3 * agent.nanoseconds for agent in self.chains)
         for factor, agent in zip(self._factors, self.chains, strict=True):
             agent.check_fits(factor.model)
 

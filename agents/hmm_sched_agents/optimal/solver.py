@@ -13,8 +13,8 @@ from hmm_sched_agents.optimal.independent import independent_chains, price_the_l
 from hmm_sched_agents.optimal.planes import PlaneAgent
 from hmm_sched_agents.optimal.solution import Solution
 from hmm_sched_agents.optimal.threshold import optimal_threshold
-from hmm_sched_agents.optimal.tuning import baselines, pick_best
-from hmm_sched_agents.special_case import why_not_special
+from hmm_sched_agents.optimal.tuning import baseline_agents, pick_best
+from hmm_sched_agents.two_state_theory import why_not_special
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.chains.bracket import Bracket
 from hmm_sched_env.chains.problem import Budget, Problem
@@ -82,7 +82,7 @@ class _Search:
             low, agent = price_the_look(model, chains, Deadline(deadline.left(0.4)))
             bracket.low = max(bracket.low, low)
             if agent:
-                self._score(agent, deadline.left(0.5), effort=min(30.0, work / 1e10 + 1))
+                self._score(agent, deadline.left(0.5), effort=min(12.0, work / 1e10 + 1))
         searching = Deadline(deadline.left(1.0 if model.n_states <= 4 else 0.9))
         if self.known - bracket.low > self.tol:
             bracket.narrow(self.tol, Budget(work, searching), self.known)
@@ -97,12 +97,12 @@ class _Search:
             deadline = Deadline(None if deadline.seconds is None else max(deadline.left() or 0, _LEAST_SECONDS))
             rivals = [agent for agent, _ in self.scored] + [
                 agent
-                for agent in baselines(self.model, seconds=deadline.left(0.3)).values()
+                for agent in baseline_agents(self.model, seconds=deadline.left(0.3)).values()
                 if not isinstance(agent, Randomised)
             ]
             self._score(pick_best(self.model, rivals, Deadline(deadline.left(0.5))), deadline.left())
         agent, loss = self._best()
-        return Solution(agent, low, max(low, loss.high), loss.certified, self.cut_short)
+        return Solution(agent, float(low), float(max(low, loss.high)), loss.certified, self.cut_short)
 
     def _best(self) -> tuple[Agent, Estimate]:
         """Return the lowest `high`. A proof gives way only to a simulation that clearly beats it."""
@@ -111,5 +111,5 @@ class _Search:
         return min(scored, key=lambda pair: pair[1].high + (0 if pair[1].certified else pair[1].width))
 
     def _score(self, agent: Agent, seconds: float | None, effort: float = 1.0) -> None:
-        steps = int(effort * default_steps(self.model))
+        steps = int(effort * default_steps(self.model, agent))
         self.scored.append((agent, evaluate(self.model, agent, steps=steps, seconds=seconds, seed=2**32 + 1)))

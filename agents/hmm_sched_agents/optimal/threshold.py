@@ -10,7 +10,7 @@ from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.baselines import ThresholdAgent
 from hmm_sched_agents.evaluation.average_loss import evaluate
 from hmm_sched_agents.evaluation.enumeration import visits_of
-from hmm_sched_agents.special_case import special_case
+from hmm_sched_agents.two_state_theory import special_case
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.arrays import FloatArray
 from hmm_sched_env.progress import Deadline, working
@@ -39,7 +39,8 @@ class _Curve:
         return ThresholdAgent(threshold, above=self.above, below=1 - self.above)
 
     def probe(self, threshold: float) -> None:
-        if any(known.first < threshold <= known.last for known in self.plateaus):
+        # Nothing beats a loss of zero, which is what a frozen or strictly alternating chain has.
+        if any(known.first < threshold <= known.last or known.loss < 1e-10 for known in self.plateaus):
             return
         visited = visits_of(self.model, self.agent(threshold), self._deadline)
         if visited is None:

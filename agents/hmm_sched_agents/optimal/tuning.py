@@ -9,7 +9,7 @@ from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent,
 from hmm_sched_agents.evaluation.average_loss import evaluate
 from hmm_sched_agents.evaluation.simulation import default_steps, selection_seed, simulate
 from hmm_sched_agents.optimal.threshold import optimal_threshold
-from hmm_sched_agents.special_case import special_case, why_not_special
+from hmm_sched_agents.two_state_theory import special_case, why_not_special
 from hmm_sched_env import SensorModel
 from hmm_sched_env.progress import Deadline, working
 
@@ -19,7 +19,7 @@ _COST_WEIGHTS = (1, 0.5, 0.2, 0.05, 0, 0.01, 0.02, 0.1, 0.15, 0.3, 0.4, 0.45, 0.
 _LONGEST_PERIOD = 4096
 
 
-def baselines(model: SensorModel, *, seconds: float | None = None) -> dict[str, Agent]:
+def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict[str, Agent]:
     """Return every baseline that applies to the model, by name. `seconds` caps the time spent on tuning."""
     deadline = Deadline(seconds)
     agents: dict[str, Agent] = {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)}
@@ -40,7 +40,7 @@ def baselines(model: SensorModel, *, seconds: float | None = None) -> dict[str, 
 
 def rough_loss(model: SensorModel, agent: Agent, effort: float, deadline: Deadline) -> float:
     """Return a loss to rank agents by, from `effort` times the usual steps. All meet the same hidden paths."""
-    steps = max(1, int(effort * default_steps(model)))
+    steps = max(1, int(effort * default_steps(model, agent)))
     return float(simulate(model, agent, selection_seed(), steps, deadline).losses.mean())
 
 

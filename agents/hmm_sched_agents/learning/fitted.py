@@ -1,0 +1,169 @@
+"""Average-reward fitted value iteration with exact one-step lookahead. It needs the model, and no PyTorch.
+
+Each round runs the current policy, which both scores it and samples beliefs, and then solves the Bellman
+equation on the sample by least-squares policy iteration.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_agents.agent import as_finite
+from hmm_sched_agents.evaluation.simulation import selection_seed
+from hmm_sched_agents.learning.checkpoints import Curve, TrainedAgent
+from hmm_sched_agents.lookahead import mean_after
+from hmm_sched_env import SensorModel, belief
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.envs.worlds import Worlds
+from hmm_sched_env.progress import Deadline
+from hmm_sched_env.validation import as_count
+
+E = lambda k, d: type(d)(os.environ.get(k, d))
+_ROUNDS, _WORLDS, _IMPROVEMENTS = E("RO",7), 96, 6
+
+
+class Features:
+    """The belief, the entropy of its predictions some steps ahead, and hinges on its square root."""
+
+    def __init__(self, model: SensorModel, horizons: Sequence[int], hinges: ArrayLike) -> None:
+        self.horizons = [as_count(horizon, "a horizon", least=0) for horizon in horizons]
+        self.hinges = as_finite(hinges, (model.n_states + 1, None), "hinges")  # The last row holds the offsets.
+        self._powers = np.hstack([np.linalg.matrix_power(model.transition, horizon) for horizon in self.horizons])
+        self.size = model.n_states + len(self.horizons) + self.hinges.shape[1]
+
+    def __call__(self, beliefs: FloatArray) -> FloatArray:
+        return np.hstack(self._parts(beliefs))
+
+    def value(self, beliefs: FloatArray, weights: FloatArray) -> FloatArray:
+        linear, entropies, hinges = self._parts(beliefs)
+        n, k = linear.shape[1], entropies.shape[1]
+        return linear @ weights[:n] + entropies @ weights[n : n + k] + hinges @ weights[n + k :]
+
+    def _parts(self, beliefs: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        entropies = belief.entropy((beliefs @ self._powers).reshape(-1, beliefs.shape[1]))
+        roots = np.ones((len(beliefs), beliefs.shape[1] + 1))
+        np.sqrt(beliefs, out=roots[:, :-1])
+        hinges = roots @ self.hinges
+        return beliefs, entropies.reshape(len(beliefs), len(self.horizons)), np.abs(hinges, out=hinges)
+
+
+class FittedAgent(TrainedAgent):
+    """The sensor with the least next-step loss plus fitted value after it."""
+
+    def __init__(
+        self,
+        model: SensorModel,
+        horizons: Sequence[int],
+        hinges: ArrayLike,
+        weights: ArrayLike,
+        history: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        super().__init__(history)
+        self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
+        self.features = Features(model, horizons, hinges)
+        self.weights = as_finite(weights, (self.features.size,), "weights")
+        self.nanoseconds = len(model.tables.likelihood) * (self.features.size + 5 * model.n_states) * (0.6 + model.n_states / 30)
+
+    def value(self, beliefs: FloatArray) -> FloatArray:
+        """Return the fitted relative cost to go from each belief."""
+        return self.features.value(beliefs, self.weights)
+
+    def action_values(self, beliefs: FloatArray) -> FloatArray:
+        model = self.model
+        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(model, beliefs, self.value)
+
+    def choose(self, beliefs: FloatArray) -> IntArray:
+        return self.action_values(beliefs).argmin(axis=1)
+
+    def arguments(self) -> dict[str, Any]:
+        features = {"horizons": self.features.horizons, "hinges": self.features.hinges}
+        return {"model": self.model, **features, "weights": self.weights} | super().arguments()
+
+
+def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
+    n, rng = model.n_states, np.random.default_rng([seed, 2])
+    n_samples, n_hinges = (E("SA",4000), min(E("HI",128), 24 * n)) if n <= 16 else (E("SB",16_000), E("HB",512))
+    length = int(np.clip(1.5 * model.mixing_time, 100, E("LE",800)))
+    rounds = _ROUNDS if steps is None else max(2, steps // (length * _WORLDS))
+    length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), E("HO",3)).astype(int)).tolist()]
+    agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
+    pool, slowest = np.empty((0, n)), 0.0
+    for turn in range(rounds):
+        began = curve.deadline.elapsed
+        loss, visited = _run(agent, length, n_samples // 2, rng, curve.deadline)
+        if curve.deadline.passed and curve.agents:
+            break
+        curve.add(agent, (turn + 1) * length * _WORLDS, loss)
+        left = curve.deadline.left()
+        if turn + 1 == rounds or (left is not None and left <= slowest):
+            break
+        pool = np.concatenate([visited, rng.permutation(pool)[: n_samples - len(visited)]])
+        agent = _improved(agent, pool, Features(model, horizons, _hinges(pool, n_hinges, rng)))
+        slowest = max(slowest, curve.deadline.elapsed - began)
+    best = curve.leaders(1)[0] if keep == "best" else curve.agents[-1]
+    best.timed_out = len(curve.agents) < rounds
+    return best
+
+
+def _run(agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline) -> tuple[float, FloatArray]:
+    """Return the agent's loss, from the worlds that follow it strictly, and a sample of all worlds' beliefs."""
+    model, strict = agent.model, _WORLDS // 2
+    worlds = Worlds(model, _WORLDS, threads=1)
+    worlds.reset(selection_seed())
+    wander = np.append(np.zeros(strict), np.geomspace(0.005, 0.5, _WORLDS - strict))
+    visited, gains, sensors = [], [], np.zeros(_WORLDS, np.int64)
+    straying = np.zeros(_WORLDS, bool)
+    for _ in range(length):
+        values = agent.action_values(worlds.beliefs)
+        # The value's changes cancel in the long run, and with them goes most of the loss's noise.
+        gains.append((values[:strict].min(axis=1) - agent.value(worlds.beliefs[:strict])).mean())
+        visited.append(worlds.beliefs.copy())
+        draws = rng.random((2, _WORLDS))
+        keeps_straying = straying & (draws[0] < 0.5)
+        straying = keeps_straying | (draws[1] < wander)
+        strays = np.where(keeps_straying, sensors, rng.integers(model.n_sensors, size=_WORLDS))
+        sensors = np.where(straying, strays, values.argmin(axis=1))
+        worlds.step(sensors)
+        if deadline.passed:
+            break
+    return float(np.mean(gains[len(gains) // 3 :])), _spread_out(np.concatenate(visited), count, rng)
+
+
+def _spread_out(beliefs: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
+    """Return a sample that favours doubtful beliefs, which a slow chain seldom shows though decisions turn on them."""
+    weights = (belief.entropy(beliefs).clip(0) + 0.02) ** E("PW",1.0)
+    return beliefs[np.argsort(rng.exponential(size=len(beliefs)) / weights)[:count]]
+
+
+def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
+    """Return planes that each pass between two sampled beliefs, so that there are most where beliefs are."""
+    one, others = np.sqrt(pool[rng.integers(len(pool), size=count)]), np.sqrt(pool[rng.integers(len(pool), size=(count, E("NB",16)))])
+    ranks = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
+    other = others[np.arange(count), ranks[np.arange(count), (E("NB",16) ** rng.random(count)).astype(int) - 1]]  # often near
+    normals = (one - other) / (np.linalg.norm(one - other, axis=1, keepdims=True) + 1e-12)
+    between = one + rng.random((count, 1)) * (other - one)
+    return np.vstack([normals.T, -np.vecdot(normals, between)])
+
+
+def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> FittedAgent:
+    """Return the agent after policy iteration on the pool, from its own policy."""
+    model, rows = agent.model, np.arange(len(pool))
+    losses = belief.expected_loss(model.tables, pool, 0, model.n_sensors)
+    now, after = features(pool), mean_after(model, pool, features)
+    # In a basis that is orthonormal on the pool and has no constant, the average loss drops out of the equation.
+    centre = now.mean(axis=0)
+    now -= centre
+    spread, axes = np.linalg.eigh(now.T @ now / len(pool))
+    basis = axes / np.sqrt(np.maximum(spread, 0) + E("RI",1e-7) * spread[-1] + 1e-300)
+    tests = (now @ basis).T / len(pool)
+    discount = 1 - 1 / (E("DI",20.) * max(model.mixing_time, 10))
+    policy, weights = agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1), np.zeros(features.size)
+    for _ in range(_IMPROVEMENTS):
+        system = np.eye(len(basis)) - discount * (tests @ after[rows, policy]) @ basis
+        weights = basis @ np.linalg.solve(system, tests @ losses[rows, policy])
+        policy = (losses + after @ weights).argmin(axis=1)
+    return FittedAgent(model, features.horizons, features.hinges, weights)

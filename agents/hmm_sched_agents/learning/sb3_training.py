@@ -1,0 +1,182 @@
+"""Running a recipe with Stable-Baselines3."""
+
+import contextlib
+import copy
+import inspect
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger, configure
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from hmm_sched_agents.evaluation.enumeration import visits_of
+from hmm_sched_agents.evaluation.simulation import default_steps, selection_seed, simulate
+from hmm_sched_agents.learning.checkpoints import Curve, TrainedAgent
+from hmm_sched_agents.learning.network import NetworkAgent
+from hmm_sched_agents.learning.recipes import Recipe, recipe_for
+from hmm_sched_agents.learning.sb3_env import SensorVecEnv
+from hmm_sched_env import SensorModel
+from hmm_sched_env.chains.renewal import least_chance_to_reveal
+from hmm_sched_env.progress import Deadline
+from hmm_sched_env.validation import listed
+
+_CHECKPOINTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # shares of the training; the end is scored too
+_TRAINING_SHARE = 0.88  # of `seconds`; the rest picks the best checkpoint
+
+
+class LogFeatures(BaseFeaturesExtractor):
+    """`log(n * belief + floor) / scale`. Decisions often turn on probabilities near zero, which this spreads out."""
+
+    def __init__(self, observation_space: gym.spaces.Box, floor: float = 0.002, scale: float = 3.0) -> None:
+        super().__init__(observation_space, observation_space.shape[0])
+        self.floor, self.scale = floor, scale
+
+    def forward(self, beliefs: torch.Tensor) -> torch.Tensor:
+        return torch.log(beliefs * self.features_dim + self.floor) / self.scale
+
+
+class _CentredRewards(VecEnvWrapper):
+    """Rewards less their running mean, so that the critic learns differences and not a large constant."""
+
+    mean: float | None = None
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self.mean = rewards.mean() if self.mean is None else 0.99 * self.mean + 0.01 * rewards.mean()
+        return observations, rewards - self.mean, dones, infos
+
+
+class _Supervisor(BaseCallback):
+    """Tracks progress in steps or in time, scores checkpoints, and stops at the deadline."""
+
+    def __init__(self, model: SensorModel, curve: Curve, steps: int, paced_by_time: bool) -> None:
+        super().__init__()
+        self._world, self._curve, self._steps, self._paced_by_time = model, curve, steps, paced_by_time
+        self._due = list(_CHECKPOINTS)
+        self._is_enumerable = least_chance_to_reveal(model, range(model.n_sensors)) > 0
+        self.weights: dict[TrainedAgent, dict[str, torch.Tensor]] = {}
+        self.progress, self.timed_out = 0.0, False
+
+    def _on_step(self) -> bool:
+        deadline = self._curve.deadline
+        spent = 0.0 if deadline.seconds is None else deadline.elapsed / (_TRAINING_SHARE * deadline.seconds + 1e-9)
+        self.progress = min(1.0, max(self.num_timesteps / self._steps, spent if self._paced_by_time else 0))
+        self.timed_out = spent >= 1
+        if self._due and self.progress >= self._due[0]:
+            self._due = [share for share in self._due if share > self.progress]
+            self.score()
+        return not self.timed_out
+
+    def score(self) -> None:
+        agent = to_numpy(self.model)
+        self.weights[agent] = copy.deepcopy(self.model.policy.state_dict())
+        self._curve.add(agent, self.model.num_timesteps, self.loss(agent, effort=0.04, time_share=0.05))
+
+    def loss(self, agent: TrainedAgent, effort: float, time_share: float) -> float:
+        left = self._curve.deadline.left(time_share)
+        deadline = Deadline(None if left is None else max(left, 0.1))
+        if self._is_enumerable and (visited := visits_of(self._world, agent, deadline)):
+            return visited.high
+        steps = int(effort * default_steps(self._world, agent))
+        return float(simulate(self._world, agent, selection_seed(), steps, deadline).losses.mean())
+
+
+def train_with_sb3(
+    model: SensorModel,
+    algorithm: str,
+    steps: int | None,
+    seed: int,
+    keep: str,
+    curve: Curve,
+    tensorboard: str | None,
+    overrides: dict[str, Any],
+) -> TrainedAgent:
+    recipe = recipe_for(model, algorithm)
+    supervisor = _Supervisor(model, curve, steps or recipe.steps, paced_by_time=steps is None)
+    with _private_torch():
+        learner = _make_learner(model, algorithm, recipe, supervisor, seed, overrides)
+        to_numpy(learner)  # A network that cannot be kept is refused before it is trained.
+        if not learner.verbose:  # SB3's default logger leaves a folder behind.
+            learner.set_logger(configure(tensorboard, ["tensorboard"]) if tensorboard else Logger(None, []))
+        learner.learn(steps or recipe.steps, callback=supervisor)
+        supervisor.score()
+        learner.logger.close()
+    agent = curve.agents[-1]
+    if keep == "best":
+        finalists = dict.fromkeys([agent, *curve.leaders(2)])
+        agent = min(finalists, key=lambda each: supervisor.loss(each, effort=0.25, time_share=0.33))
+    learner.policy.load_state_dict(supervisor.weights[agent])
+    if "learning_rate" not in overrides:  # The schedule holds the whole run, which must not be saved with the model.
+        learner.learning_rate = recipe.learning_rate / 10
+        learner._setup_lr_schedule()
+    agent.sb3, agent.timed_out = learner, supervisor.timed_out
+    return agent
+
+
+def to_numpy(learner: Any) -> NetworkAgent:
+    """Return a copy of the learner's acting network."""
+    policy, is_policy = learner.policy, isinstance(learner, PPO)
+    modules = [*policy.mlp_extractor.policy_net, policy.action_net] if is_policy else policy.q_net.q_net
+    features = policy.pi_features_extractor if is_policy else policy.q_net.features_extractor
+    if type(features) is not LogFeatures:
+        raise ValueError("train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3")
+    linear = [module for module in modules if isinstance(module, torch.nn.Linear)]
+    return NetworkAgent(
+        [layer.weight.detach().cpu().numpy().T for layer in linear],
+        [layer.bias.detach().cpu().numpy() for layer in linear],
+        activation=policy.activation_fn.__name__,
+        floor=features.floor,
+        scale=features.scale,
+        is_policy=is_policy,
+    )
+
+
+def _make_learner(
+    model: SensorModel, algorithm: str, recipe: Recipe, supervisor: _Supervisor, seed: int, overrides: dict[str, Any]
+) -> Any:
+    kind = PPO if algorithm == "ppo" else DQN
+    known = {*inspect.signature(kind).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}
+    if unknown := set(overrides) - known:
+        raise ValueError(f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}")
+    settings = {"learning_rate": lambda _: recipe.learning_rate * (1 - supervisor.progress), "device": "cpu"}
+    settings = settings | recipe.settings | overrides
+    settings["policy_kwargs"] = {
+        "activation_fn": torch.nn.ReLU,
+        "features_extractor_class": LogFeatures,
+        "features_extractor_kwargs": {"floor": recipe.floor, "scale": recipe.scale},
+        **({} if "optimizer_class" in settings["policy_kwargs"] else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}),
+        **recipe.settings["policy_kwargs"],
+        **settings["policy_kwargs"],
+    }
+    env: VecEnv = SensorVecEnv(model, settings.pop("n_envs", recipe.n_envs), reward="expected", threads=1)
+    import os
+    if algorithm == "ppo" or os.environ.get("CEN"):
+        env = VecNormalize(_CentredRewards(env), norm_obs=False, gamma=settings["gamma"], clip_reward=1e9)
+    learner = kind("MlpPolicy", env, seed=seed, **settings)
+    env.seed(seed + 2**64)  # apart from the streams of `evaluate(seed=seed)`
+    return learner
+
+
+@contextlib.contextmanager
+def _private_torch() -> Iterator[None]:
+    """Use one thread, which is faster for small networks, and put back the global generators that SB3 seeds."""
+    threads, python_state, numpy_state = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -1,0 +1,95 @@
+"""`train`, and the SB3 environment, behind imports that wait until PyTorch is needed."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import threadpool_limits
+
+from hmm_sched_agents.learning.checkpoints import Curve, TrainedAgent
+from hmm_sched_agents.learning.fitted import train_fitted
+from hmm_sched_env import SensorModel
+from hmm_sched_env.files import PathLike
+from hmm_sched_env.loading import ModelSource, load_model
+from hmm_sched_env.progress import Deadline, working
+from hmm_sched_env.validation import as_count, listed, quoted
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
+ALGORITHMS = ("ppo", "dqn", "fitted")
+
+
+def train(
+    model: SensorModel,
+    algorithm: str = "ppo",
+    *,
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    keep: str = "best",
+    tensorboard: PathLike | None = None,
+    **settings: Any,
+) -> TrainedAgent:
+    """Return a freshly trained agent. The same seed and steps give the same one.
+
+    Args:
+        model: The model to learn on. Its size and mixing time set the defaults.
+        algorithm: `"ppo"` or `"dqn"`, which need the `rl` extra, or `"fitted"`.
+        steps: The environment steps to learn from.
+        seconds: A cap on the time. Without `steps`, the learning rate anneals so as to finish within it.
+        seed: From 0 to 2^32 - 1.
+        keep: `"best"` for the best policy seen, or `"last"` for the final one.
+        tensorboard: A folder to log to.
+        **settings: Arguments of SB3's `PPO` or `DQN`, and `n_envs`, in place of ours.
+    """
+    model, algorithm = load_model(model), check_algorithm(algorithm)
+    if keep not in ("best", "last"):
+        raise ValueError(f'keep is {quoted(keep)}; it must be "best" or "last"')
+    if algorithm == "fitted" and settings:
+        raise ValueError(f"fitted has no setting {listed(settings)}")
+    if as_count(seed, "seed", least=0) >= 2**32:
+        raise ValueError(f"seed is {seed}; it must be under 2^32")
+    steps = None if steps is None else as_count(steps, "steps")
+    folder = None if tensorboard is None else os.fspath(tensorboard)
+    # BLAS rounds differently on more threads, and is no faster on matrices this small.
+    with working(f"Training {algorithm}") as status, threadpool_limits(1, "blas"), needing_rl():
+        if algorithm != "fitted":
+            from hmm_sched_agents.learning.sb3_training import train_with_sb3
+        with contextlib.closing(Curve(Deadline(seconds), status, folder)) as curve:
+            if algorithm == "fitted":
+                agent = train_fitted(model, steps, int(seed), keep, curve)
+            else:
+                agent = train_with_sb3(model, algorithm, steps, int(seed), keep, curve, folder, settings)
+    agent.history = curve.history
+    return agent
+
+
+def check_algorithm(algorithm: str) -> str:
+    if str(algorithm).lower() not in ALGORITHMS:
+        raise ValueError(f"unknown algorithm {quoted(algorithm)}; it must be one of {listed(ALGORITHMS)}")
+    return algorithm.lower()
+
+
+def make_sb3_vec_env(model: ModelSource, n_envs: int, *, seed: int | None = None, **options: Any) -> "VecEnv":
+    """Return `n_envs` environments as one batched Stable-Baselines3 `VecEnv`. `options` go to `SensorVectorEnv`."""
+    with needing_rl():
+        from hmm_sched_agents.learning.sb3_env import SensorVecEnv
+    env = SensorVecEnv(model, n_envs, **options)
+    if seed is not None:
+        env.seed(as_count(seed, "seed", least=0))
+    return env
+
+
+@contextlib.contextmanager
+def needing_rl() -> Iterator[None]:
+    """Turn a missing RL library into the way to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in ("torch", "stable_baselines3", "tensorboard"):
+            raise
+        advice = 'in a clone of hmm-sched, run pip install ".[rl]" (the extra is hmm-sched[rl])'
+        raise ModuleNotFoundError(f"this needs {package}, from the rl extra: {advice}", name=package) from None

@@ -1,0 +1,135 @@
+"""Filtering, smoothing and the likelihood of a log."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.inference import passes
+from hmm_sched_env.inference.log_space import ImpossibleReading, log_backward, log_forward, log_panels, logs_of
+from hmm_sched_env.inference.passes import Chain
+from hmm_sched_env.inference.readings import Log, RowError, make_log
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.progress import working
+
+MAX_TABLE_ENTRIES = 2**30
+_WORK_A_CALL = 2e9  # multiplications, so that Ctrl-C is noticed between calls
+
+
+class Smoothed(NamedTuple):
+    beliefs: FloatArray  # (steps, states)
+    log_likelihood: float
+    moves: FloatArray  # (states, states) the expected count of each, if asked for
+    starts: FloatArray  # (states,) the expected count of runs that begin in each
+
+
+def filter_beliefs(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> FloatArray:
+    """Return the law of the state at each step given the readings up to it, steps by states.
+
+    Args:
+        model: The chain and its sensors.
+        readings: A table, steps by sensors. An integer is an index, with -1 for "not read", and a string is a
+            name. A data frame's columns match sensors by name. Sleep needs no column, and a model with one
+            sensor also takes a flat sequence.
+        lengths: The rows in each separate run. Every run begins at `model.start`.
+    """
+    log = make_log(model, readings, lengths)
+    beliefs = new_table(len(log.readings), model.n_states)
+    with naming_the_reading(model):
+        _, in_logs = forward(Chain.of_model(model), log, beliefs)
+    for run in in_logs:
+        rows = beliefs[log.bounds[run] : log.bounds[run + 1]]
+        np.exp(rows, out=rows)
+    return beliefs
+
+
+def smooth_beliefs(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> FloatArray:
+    """Return the law of the state at each step given the whole run. It takes what `filter_beliefs` takes."""
+    log = make_log(model, readings, lengths)
+    with naming_the_reading(model):
+        return smooth(Chain.of_model(model), log, count_moves=False).beliefs
+
+
+def log_likelihood(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> float:
+    """Return the log probability of the readings, in nats. It takes what `filter_beliefs` takes."""
+    log = make_log(model, readings, lengths)
+    with naming_the_reading(model):
+        return forward(Chain.of_model(model), log, np.empty((0, model.n_states)))[0]
+
+
+def forward(chain: Chain, log: Log, out: FloatArray) -> tuple[float, IntArray]:
+    """Filter into `out`, unless it is empty. Return the log-likelihood, and the runs whose rows hold logarithms."""
+    totals, size = np.zeros(len(log.bounds) - 1), steps_a_call(chain)
+    for first, last in _batches_of_runs(log.bounds, size):
+        if log.bounds[last] - log.bounds[first] <= 2 * size or chain.is_extreme:
+            passes.forward_runs(chain, log, first, last, out, totals)
+            continue
+        carry = chain.start[None].copy()
+        with working("Filtering"):
+            for span in spans(log.bounds[first], log.bounds[last], size):
+                totals[first] += np.nan if np.isnan(totals[first]) else passes.forward(chain, log, *span, carry, out)
+    in_logs = np.flatnonzero(np.isnan(totals))
+    if len(in_logs):
+        tables = log_panels(chain.onward), logs_of(chain.likelihood)
+        with working("Filtering in logarithms"):
+            for run in in_logs:
+                carry = logs_of(chain.start[None])
+                parts = spans(log.bounds[run], log.bounds[run + 1], size // 50 + 1)
+                totals[run] = sum(log_forward(*tables, log, *span, carry, out) for span in parts)
+    return float(totals.sum()), in_logs
+
+
+def smooth(chain: Chain, log: Log, *, count_moves: bool) -> Smoothed:
+    n, bounds = len(chain.start), log.bounds
+    beliefs = new_table(len(log.readings), n)
+    total, in_logs = forward(chain, log, beliefs)
+    moves, starts = np.zeros((n, n)), np.zeros(n)
+    plain = np.setdiff1d(np.arange(len(bounds) - 1), in_logs, assume_unique=True)
+    earlier, ratios = np.empty((0, n)), np.zeros((len(beliefs) * count_moves, n))
+    if count_moves:
+        earlier = np.concatenate([chain.start[None], beliefs[:-1]])
+        earlier[bounds[:-1][np.diff(bounds) > 0]] = chain.start
+    passes.backward_runs(chain, bounds, plain, beliefs, ratios, starts)
+    for run in in_logs[np.diff(bounds)[in_logs] > 0]:
+        rows = slice(bounds[run], bounds[run + 1])
+        log_backward(logs_of(chain.start), logs_of(chain.transition), log_panels(chain.onward), beliefs[rows], moves, starts)
+        earlier[rows] = 0
+    return Smoothed(beliefs, total, moves + chain.transition * (earlier.T @ ratios), starts)
+
+
+def new_table(steps: int, n_states: int) -> FloatArray:
+    check_table(steps, n_states)
+    return np.empty((steps, n_states))
+
+
+def check_table(steps: int, n_states: int) -> None:
+    if steps * n_states > MAX_TABLE_ENTRIES:
+        raise ValueError(f"{steps:,} steps of {n_states} states pass the limit of 2^30 entries; split the log")
+
+
+def steps_a_call(chain: Chain) -> int:
+    return int(_WORK_A_CALL / (chain.onward.values.size + 100))
+
+
+def spans(first: int, last: int, size: int) -> Iterator[tuple[int, int]]:
+    return ((begin, min(begin + size, int(last))) for begin in range(first, last, size))
+
+
+def _batches_of_runs(bounds: IntArray, size: int) -> Iterator[tuple[int, int]]:
+    """Yield ranges of runs: one long run, or short ones that come to at most `size` steps."""
+    first = 0
+    while first < len(bounds) - 1:
+        last = max(first + 1, int(np.searchsorted(bounds, bounds[first] + size, side="right")) - 1)
+        yield first, last
+        first = last
+
+
+@contextlib.contextmanager
+def naming_the_reading(model: SensorModel) -> Iterator[None]:
+    try:
+        yield
+    except ImpossibleReading as error:
+        raise RowError(error.args[0], model.impossible(error.args[1])) from None

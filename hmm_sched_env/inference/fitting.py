@@ -1,0 +1,179 @@
+"""A model from a log: by counting where the states are known, and by Baum-Welch where they are not."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.compiled import kernel
+from hmm_sched_env.inference.filtering import check_table, forward, naming_the_reading, smooth
+from hmm_sched_env.inference.outlines import outline, state_indices
+from hmm_sched_env.inference.passes import Chain
+from hmm_sched_env.inference.readings import Log, make_log
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.progress import working
+from hmm_sched_env.validation import as_count, as_number
+
+_TRIAL_ITERATIONS, _FINALISTS = 25, 2
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model.
+
+    Attributes:
+        log_likelihood: That of the readings under `model`, in nats.
+        converged: False when `max_iterations` ended the search.
+        iterations: Those of the start that won; 0 for counting.
+        history: The penalised log-likelihood before each iteration and after the last. It never falls.
+    """
+
+    model: SensorModel
+    log_likelihood: float
+    converged: bool
+    iterations: int
+    history: tuple[float, ...] = field(default=(), repr=False)
+
+
+class _Parameters(NamedTuple):
+    """Probabilities, or the counts that they come from."""
+
+    start: FloatArray  # (states,)
+    transition: FloatArray  # (states, states)
+    likelihood: FloatArray  # (branches, states)
+
+
+def fit(
+    readings: Any,
+    n_states: int | None = None,
+    *,
+    lengths: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    initial: SensorModel | None = None,
+    pseudocount: float = 1.0,
+    max_iterations: int = 500,
+    tol: float = 1e-4,
+    seed: int = 0,
+    restarts: int = 8,
+) -> Fit:
+    """Return the model that best explains a log.
+
+    Args:
+        readings: A table as `filter_beliefs` takes it. Each column becomes a sensor, unless `initial` gives them.
+        n_states: How many hidden states to fit. `labels` or `initial` can stand in for it.
+        lengths: The rows in each separate run.
+        labels: The true state at each step, as indices or names. With them the model is counted.
+        initial: The one starting point for Baum-Welch. Its zeros stay zero, and its names and costs carry over.
+        pseudocount: Added to every count but a structural zero's.
+        max_iterations: The cap for each start of Baum-Welch.
+        tol: Converged means that an iteration gained less than this, in nats.
+        seed: Fixes the random starts.
+        restarts: How many random starts to try without `initial`.
+    """
+    pseudocount, tol = as_number(pseudocount, "pseudocount", least=0), as_number(tol, "tol", least=0)
+    max_iterations, restarts = as_count(max_iterations, "max_iterations", least=0), as_count(restarts, "restarts")
+    shape = outline(readings, n_states, labels, initial)
+    log = make_log(shape, readings, lengths)
+    if len(log.readings) == 0:
+        raise ValueError("readings is empty; there is nothing to fit")
+    with naming_the_reading(shape), working("Fitting") as status:
+        if labels is not None:
+            return _count(shape, log, state_indices(shape, labels, len(log.readings)), pseudocount)
+        check_table(3 * len(log.readings), shape.n_states)
+        rng = np.random.default_rng(seed)
+        starts = [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
+        climbs = [_Climb(shape, log, start, pseudocount) for start in starts]
+        for cap, survivors in [(min(_TRIAL_ITERATIONS, max_iterations), _FINALISTS), (max_iterations, 1)]:
+            for climb in climbs:
+                while climb.iterations < cap and not climb.has_converged(tol):
+                    climb.step()
+                    status.detail = f"iteration {climb.iterations}, log-likelihood {climb.log_likelihood:.2f}"
+            climbs = sorted(climbs, key=lambda climb: -climb.history[-1])[:survivors]
+    best = climbs[0]
+    model = _model_of(shape, best.parameters)
+    return Fit(model, best.log_likelihood, best.has_converged(tol), best.iterations, tuple(best.history))
+
+
+class _Climb:
+    """Baum-Welch from one starting point."""
+
+    def __init__(self, shape: SensorModel, log: Log, parameters: _Parameters, pseudocount: float) -> None:
+        self._shape, self._log, self._pseudocount = shape, log, pseudocount
+        self.history: list[float] = []
+        self._expect(parameters)
+
+    @property
+    def iterations(self) -> int:
+        return len(self.history) - 1
+
+    def has_converged(self, tol: float) -> bool:
+        return self.iterations > 0 and abs(self.history[-1] - self.history[-2]) < tol
+
+    def step(self) -> None:
+        self._expect(_normalised(self._shape, self._counts, self._pseudocount, self.parameters))
+
+    def _expect(self, parameters: _Parameters) -> None:
+        beliefs, total, moves, starts = smooth(Chain.of(*parameters), self._log, count_moves=True)
+        self._counts = _Parameters(starts, moves, _count_readings(self._log, beliefs, len(parameters.likelihood)))
+        penalty = sum(np.log(each[each > 0]).sum() for each in parameters) if self._pseudocount else 0.0
+        self.parameters, self.log_likelihood = parameters, total
+        self.history.append(total + self._pseudocount * float(penalty))
+
+
+def _count(shape: SensorModel, log: Log, states: IntArray, pseudocount: float) -> Fit:
+    n, follows = shape.n_states, np.ones(len(states) + 1, bool)
+    follows[log.bounds] = False
+    moves = np.bincount((states[:-1] * n + states[1:])[follows[1:-1]], minlength=n * n).reshape(n, n)
+    seen = np.zeros(shape.tables.likelihood.size)
+    for column, first in zip(log.readings.T, log.first_branch, strict=True):
+        seen += np.bincount(((first + column) * n + states)[column >= 0], minlength=seen.size)
+    counts = _Parameters(shape.start, moves.astype(float), seen.reshape(-1, n))
+    model = _model_of(shape, _normalised(shape, counts, pseudocount, _parameters_of(shape))).replace(start=None)
+    with contextlib.suppress(ValueError):
+        return Fit(model, forward(Chain.of_model(model), log, np.empty((0, n)))[0], True, 0)
+    # Without a pseudocount, the log may begin in a state that the long run never returns to.
+    return Fit(model, -np.inf, True, 0)
+
+
+def _normalised(shape: SensorModel, counts: _Parameters, pseudocount: float, old: _Parameters) -> _Parameters:
+    """Return frequencies with the zeros of `shape`. A row with no counts keeps its old probabilities."""
+    first = shape.tables.first_branch
+    start, moves, seen = ((count + pseudocount) * (mask > 0) for count, mask in zip(counts, _parameters_of(shape), strict=True))
+    totals = start.sum(), moves.sum(axis=1, keepdims=True), np.repeat(np.add.reduceat(seen, first[:-1]), np.diff(first), axis=0)
+    triples = zip((start, moves, seen), totals, old, strict=True)
+    return _Parameters(*(np.divide(count, total, out=before.copy(), where=total > 0) for count, total, before in triples))
+
+
+def _random_start(shape: SensorModel, log: Log, rng: np.random.Generator, attempt: int) -> _Parameters:
+    """Return sensors that scatter round the log's frequencies, on a chain that is sticky in three attempts of four."""
+    n, branches = shape.n_states, len(shape.tables.likelihood)
+    frequencies = _count_readings(log, np.ones((len(log.readings), 1)), branches) + 1
+    stickiness = 0.0 if attempt % 4 == 3 else rng.uniform(0.5, 0.95)
+    moves = stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)
+    counts = _Parameters(np.ones(n), moves, frequencies * rng.exponential(size=(branches, n)))
+    return _normalised(shape, counts, 0.0, _parameters_of(shape))
+
+
+def _parameters_of(model: SensorModel) -> _Parameters:
+    return _Parameters(model.start, model.transition, model.tables.likelihood)
+
+
+def _model_of(shape: SensorModel, parameters: _Parameters) -> SensorModel:
+    blocks = np.split(parameters.likelihood, shape.tables.first_branch[1:-1])
+    sensors = [sensor.replace(matrix=block.T) for sensor, block in zip(shape.sensors, blocks, strict=True)]
+    return shape.replace(transition=parameters.transition, sensors=sensors, start=parameters.start)
+
+
+@kernel
+def _count_readings(log: Log, beliefs: FloatArray, n_branches: int) -> FloatArray:
+    counts = np.zeros((n_branches, beliefs.shape[1]))
+    for step in range(len(beliefs)):
+        for column in range(log.readings.shape[1]):
+            if log.readings[step, column] >= 0:
+                branch = np.uint64(log.first_branch[column] + log.readings[step, column])
+                for state in range(beliefs.shape[1]):
+                    counts[branch, state] += beliefs[step, state]
+    return counts

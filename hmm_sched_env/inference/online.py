@@ -1,0 +1,67 @@
+"""Filtering one reading at a time."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.compiled import unchecked
+from hmm_sched_env.inference import passes
+from hmm_sched_env.inference.log_space import log_condition, log_panels, log_product, logs_of
+from hmm_sched_env.inference.readings import NOT_READ, Log
+from hmm_sched_env.model import SensorModel
+
+
+class OnlineFilter:
+    """A belief that follows real readings. Like the passes over a log, it turns to logarithms near underflow.
+
+    Attributes:
+        beliefs: The belief, as a batch of one.
+        log_belief: Its logarithm while some state is too faint for `beliefs` to hold, else None.
+    """
+
+    def __init__(self, model: SensorModel) -> None:
+        self.model, self.beliefs = model, model.start[None].copy()
+        self.log_belief: FloatArray | None = None
+        self._chain = passes.Chain.of_model(model)
+        self._first_branch = model.tables.first_branch.tolist()
+        self._branch = np.zeros(1, np.int64)
+        self._log = Log(np.broadcast_to(self._branch, (1, 1)), np.zeros(1, np.int64), np.array([0, 1]))
+        self._none = np.empty((0, model.n_states))
+        self._forward = unchecked(passes.forward, self._chain, self._log, 0, 1, self.beliefs, self._none)
+
+    def advance(self, sensor: int, reading: int | None) -> None:
+        """Move the chain and take in a valid reading, if any. An impossible one is refused and changes nothing."""
+        branch = NOT_READ if reading is None else self._first_branch[sensor] + reading
+        if self.log_belief is None and not self._chain.is_extreme:
+            self._branch[0], after = branch, self.beliefs.copy()
+            if self._forward(self._chain, self._log, 0, 1, after, self._none) < np.inf:  # not NaN
+                self.beliefs = after
+                return
+        before = logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
+        after = log_product(before, log_panels(self._chain.onward))
+        if branch != NOT_READ and log_condition(after, logs_of(self._chain.likelihood[branch])) == -np.inf:
+            raise ValueError(self.model.impossible(branch))
+        self._adopt(after)
+
+    def skip(self, steps: int) -> None:
+        """Move the chain `steps` times, in time that grows with their logarithm."""
+        power, belief = self.model.transition, logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
+        while steps:
+            if steps & 1:
+                belief = np.logaddexp.reduce(belief[:, None] + logs_of(power), axis=0)
+            if steps := steps >> 1:
+                power = power @ power
+                power /= power.sum(axis=1, keepdims=True)
+        self._adopt(belief)
+
+    def restore(self, belief: ArrayLike, log_belief: ArrayLike | None) -> None:
+        self.beliefs = self.model.as_beliefs(belief).reshape(1, self.model.n_states)
+        self.log_belief = None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
+
+    def _adopt(self, log_belief: FloatArray) -> None:
+        self.beliefs = np.exp(log_belief)[None]
+        is_faint = (np.isfinite(log_belief) & (log_belief < np.log(passes.FAINT))).any()
+        self.log_belief = log_belief if is_faint else None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return OnlineFilter, (self.model,), {"beliefs": self.beliefs, "log_belief": self.log_belief}

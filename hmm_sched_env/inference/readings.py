@@ -1,0 +1,121 @@
+"""Tables of readings, in whatever form users hold them, as indices."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmm_sched_env.arrays import IntArray
+from hmm_sched_env.files import blaming
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.sensor import Sensor
+from hmm_sched_env.validation import as_indices, listed, quoted
+
+NOT_READ = -1
+
+
+class Log(NamedTuple):
+    """Readings as compiled code takes them."""
+
+    readings: IntArray  # (steps, columns) indices, or NOT_READ; read-only
+    first_branch: IntArray  # (columns,) where each column's sensor begins in the model's likelihood table
+    bounds: IntArray  # (runs + 1,) where each run begins
+
+
+class RowError(ValueError):
+    """A fault in one row of readings, which a caller may know by another name."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.problem}"
+
+
+def make_log(model: SensorModel, readings: Any, lengths: ArrayLike | None) -> Log:
+    """Match the columns of `readings` to the model's sensors, and check every cell."""
+    names, columns = split_columns(readings)
+    sensors = _sensors_by_name(model, names) if names else _sensors_by_place(model, len(columns))
+    indices = [as_readings(model.sensors[sensor], column) for sensor, column in zip(sensors, columns, strict=True)]
+    table = np.ascontiguousarray(indices[0][:, None] if len(indices) == 1 else np.column_stack(indices))
+    table = table.view()
+    table.flags.writeable = False  # One type for the compiler, whether or not the user's array is writable.
+    return Log(table, model.tables.first_branch[sensors], run_bounds(lengths, len(table)))
+
+
+def split_columns(readings: Any) -> tuple[list[str] | None, list[np.ndarray]]:
+    """Return a table's column names, if it has any, and its columns."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(readings, pandas.DataFrame):
+        names = None if isinstance(readings.columns, pandas.RangeIndex) else [str(name) for name in readings.columns]
+        columns = [column.to_numpy() for _, column in readings.items()]
+    else:
+        try:
+            table = np.asarray(readings)
+        except ValueError:
+            raise ValueError("the rows of readings differ in length; use -1 for a sensor that was not read") from None
+        if table.dtype.kind in "US":  # NumPy turns an index beside a name into text.
+            table = np.asarray(readings, dtype=object)
+        if table.ndim not in (1, 2):
+            raise ValueError(f"readings has {table.ndim} dimensions; it must be a table, steps by sensors")
+        names, columns = None, list(np.atleast_2d(table.T))
+    if not columns:
+        raise ValueError("readings has no columns")
+    return names, columns
+
+
+def distinct_cells(column: np.ndarray) -> tuple[list[int | str | float], IntArray]:
+    """Return a column's distinct values, with NOT_READ for every kind of blank, and each row's place among them."""
+    import pandas as pd
+
+    places, values = pd.factorize(column)
+    whole = [int(value) if not isinstance(value, str) and _is_whole(value) else value for value in values.tolist()]
+    return [*(NOT_READ if value == "" else value for value in whole), NOT_READ], places
+
+
+def as_readings(sensor: Sensor, column: np.ndarray) -> IntArray:
+    """Return one sensor's column as indices."""
+    if column.dtype.kind in "iub" and (not len(column) or NOT_READ <= column.min() <= column.max() < sensor.n_readings):
+        return column.astype(np.int64, copy=False)
+    values, places = distinct_cells(column)
+    indices = np.full(len(values), NOT_READ)
+    for place, value in enumerate(values):
+        try:
+            if value != NOT_READ:
+                indices[place] = sensor.index_of(value)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise RowError(int(np.argmax(places == place)), str(error)) from None
+    return indices[places]
+
+
+def run_bounds(lengths: ArrayLike | None, steps: int) -> IntArray:
+    if lengths is None:
+        return np.array([0, steps])
+    with blaming("lengths"):
+        sizes = as_indices(lengths, sys.maxsize, "a length").ravel() if np.size(lengths) else np.zeros(0, np.int64)
+    if sizes.sum() != steps or sizes.max(initial=0) > steps:
+        raise ValueError(f"lengths add up to {sizes.sum()}, but there are {steps} rows of readings")
+    return np.append(0, np.cumsum(sizes))
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_) and abs(value) < 2**53 and value == int(value)  # type: ignore[arg-type, operator]
+
+
+def _sensors_by_name(model: SensorModel, names: Sequence[str]) -> list[int]:
+    for name in names:
+        if name not in model.sensor_names or names.count(name) > 1:
+            raise ValueError(f"column {quoted(name)} must match one sensor, once; the sensors are {listed(model.sensor_names)}")
+    if missing := [sensor.name for sensor in model.sensors if not sensor.is_sleep and sensor.name not in names]:
+        raise ValueError(f"no column for sensor {listed(missing)}; the columns are {listed(names)}")
+    return [model.index_of(name) for name in names]
+
+
+def _sensors_by_place(model: SensorModel, count: int) -> list[int]:
+    looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
+    if count not in (model.n_sensors, len(looks)):
+        raise ValueError(f"readings has {count} columns; it needs one for each sensor: {listed(model.sensor_names)}")
+    return list(range(count)) if count == model.n_sensors else looks

@@ -1,0 +1,42 @@
+"""The entropy rate and the estimation entropy, as proven brackets."""
+
+from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.belief import entropy
+from hmm_sched_env.chains.bracket import Bracket
+from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.estimate import Estimate
+from hmm_sched_env.model import SensorModel
+from hmm_sched_env.progress import Deadline
+from hmm_sched_env.validation import as_number
+
+_WORK = 2e10  # about 4 s
+
+
+def entropy_rate(model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None) -> Estimate:
+    """Return the long-run entropy of a sensor's next reading given its earlier ones, in nats.
+
+    The search stops at a bracket `tol` wide, after `seconds`, or by default after about 4 s of work.
+    """
+    matrix = model.sensors[model.index_of(sensor)].matrix
+    return _average_entropy(model, matrix, model.transition @ matrix, tol, seconds)
+
+
+def estimation_entropy(
+    model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
+) -> Estimate:
+    """Return the long-run entropy of the next state given a sensor's readings so far, in nats.
+
+    It stops as `entropy_rate` does.
+    """
+    return _average_entropy(model, model.sensors[model.index_of(sensor)].matrix, model.transition, tol, seconds)
+
+
+def _average_entropy(model: SensorModel, matrix: FloatArray, view: FloatArray, tol: float, seconds: float | None) -> Estimate:
+    """Bracket the long-run average entropy of z @ view, under one sensor."""
+    alone, deadline = SensorModel(model.transition, [matrix], start=model.start), Deadline(seconds)
+    # Knowing the last state, and knowing nothing, give bounds that need no search.
+    low, high = model.occupancy @ entropy(view.copy()), entropy((model.occupancy @ view)[None])[0]
+    budget = Budget(_WORK if seconds is None else float("inf"), deadline)
+    bracket = Bracket(Problem(alone, [view]), low=low - 1e-12)
+    bracket.narrow(as_number(tol, "tol", least=0), budget, known=high + 1e-12)
+    return Estimate.bracket(max(0.0, bracket.low), min(bracket.high, high + 1e-12), timed_out=deadline.passed)
