@@ -58,7 +58,7 @@ def document_suffix(path: PathLike) -> str:
     return suffix
 
 
-def read_document(path: PathLike, text_keys: Collection[str] = ()) -> Any:
+def read_document(path: PathLike, text_keys: Collection[str] = (), most_values: int = MAX_ENTRIES) -> Any:
     """Return a JSON or YAML 1.2 file as plain data. In YAML, values under `text_keys` stay as they were typed."""
     suffix = document_suffix(path)
     if Path(path).stat().st_size > SIZE_LIMITS[suffix]:
@@ -67,7 +67,7 @@ def read_document(path: PathLike, text_keys: Collection[str] = ()) -> Any:
     try:
         if suffix == ".json":
             return json.loads(content, object_pairs_hook=_without_duplicates)
-        return _parse_yaml(content, text_keys)
+        return _parse_yaml(content, text_keys, most_values)
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
     except RecursionError:
@@ -112,7 +112,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _parse_yaml(content: bytes, text_keys: Collection[str]) -> Any:
+def _parse_yaml(content: bytes, text_keys: Collection[str], most_values: int) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -121,7 +121,7 @@ def _parse_yaml(content: bytes, text_keys: Collection[str]) -> Any:
         root = yaml.compose(content)
         if root is None:
             raise ValueError("the file is empty")
-        _weigh(root, {}, text_keys)
+        _weigh(root, {}, text_keys, most_values)
         return yaml.constructor.construct_document(root)
     except (YAMLError, TypeError, LookupError, AssertionError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -130,7 +130,7 @@ def _parse_yaml(content: bytes, text_keys: Collection[str]) -> Any:
         raise ValueError(f"{place}not valid YAML ({printable(' '.join(problem.split()))[:200]})") from None
 
 
-def _weigh(node: Any, weights: dict[int, int], text_keys: Collection[str]) -> int:
+def _weigh(node: Any, weights: dict[int, int], text_keys: Collection[str], most: int) -> int:
     """Return the values under a YAML node once its aliases are expanded, and mark those that must stay text."""
     if node.id == "scalar":
         return 1
@@ -143,10 +143,10 @@ def _weigh(node: Any, weights: dict[int, int], text_keys: Collection[str]) -> in
                     _keep_as_text(value.value if value.id == "sequence" else [value])
         # A merged key is copied, where an aliased list is only shared.
         factor = 4 if node.id == "mapping" and any(key.value == "<<" for key, _ in node.value) else 1
-        weights[id(node)] = 1 + factor * sum(_weigh(child, weights, text_keys) for child in children)
-    if weights[id(node)] > MAX_ENTRIES * 1.01:
+        weights[id(node)] = 1 + factor * sum(_weigh(child, weights, text_keys, most) for child in children)
+    if weights[id(node)] > most * 1.01:
         line = node.start_mark.line + 1
-        raise ValueError(f"line {line}: aliases expand to more entries than the limit of {MAX_ENTRIES:,}")
+        raise ValueError(f"line {line}: aliases expand to more entries than the limit of {most:,}")
     return weights[id(node)]
 
 

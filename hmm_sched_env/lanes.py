@@ -29,10 +29,15 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(item, _VECTOR.as_pointer())
 
 
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_VECTOR, None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+
+
 @intrinsic
-def zeros(typing: Any) -> Any:
-    """Return eight zeros."""
-    return Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
+def full(typing: Any, value: Any) -> Any:
+    """Return eight of `value`."""
+    return Lanes()(types.float64), lambda context, builder, signature, args: _repeated(builder, args[0])
 
 
 @intrinsic
@@ -60,11 +65,20 @@ def add_scaled(typing: Any, total: Any, scale: Any, lanes: Any) -> Any:
     """Return `total + scale * lanes`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), args[1], ir.IntType(32)(0))
-        scales = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
         fused = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{WIDTH}f64"
         )
-        return builder.call(fused, [scales, args[2], args[0]])
+        return builder.call(fused, [_repeated(builder, args[1]), args[2], args[0]])
 
     return Lanes()(total, types.float64, lanes), emit
+
+
+@intrinsic
+def max_shifted(typing: Any, best: Any, shift: Any, lanes: Any) -> Any:
+    """Return `maximum(best, shift + lanes)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shifted = builder.fadd(_repeated(builder, args[1]), args[2])
+        return builder.select(builder.fcmp_ordered(">", shifted, args[0]), shifted, args[0])
+
+    return Lanes()(best, types.float64, lanes), emit

@@ -41,7 +41,7 @@ def product(left: FloatArray, right: Panels) -> FloatArray:
         column = panel * WIDTH
         for tile in range(tiled // 6):
             i = 6 * tile
-            a = b = c = d = e = f = lanes.zeros()
+            a = b = c = d = e = f = lanes.full(0.0)
             for entry in range(starts[panel], starts[panel + 1]):
                 k, line = rows[entry], load(values, entry, 0)
                 a = add_scaled(a, left[i, k], line)
@@ -65,7 +65,7 @@ def product(left: FloatArray, right: Panels) -> FloatArray:
 def multiply_row(left: FloatArray, row: int, right: Panels, out: FloatArray, out_row: int) -> None:
     """Set `out[out_row]`, padded as `product` pads it, to `left[row] @ right`."""
     for panel in range(len(right.starts) - 1):
-        total = lanes.zeros()
+        total = lanes.full(0.0)
         for entry in range(right.starts[panel], right.starts[panel + 1]):
             total = add_scaled(total, left[row, right.rows[entry]], load(right.values, entry, 0))
         store(out, out_row, panel * WIDTH, total)

@@ -70,6 +70,11 @@ class Scheduler:
             self._filter.skip(steps)
             self._chosen = None
 
+    def reset(self) -> None:
+        """Begin a new run from the model's start."""
+        self._filter.restore(self.model.start, None)
+        self._driver.state, self._driver.started, self._chosen = None, False, None
+
     def save(self, path: PathLike) -> None:
         """Write the model, the agent and the progress to one file, atomically. The agent must be one of ours."""
         beliefs = {"belief": self.belief, "log_belief": self._filter.log_belief}

@@ -70,7 +70,7 @@ def make_scratch(shelves: Shelves, dimensions: int) -> Scratch:
 
 @inlined
 def _multiply(vectors: FloatArray, block: int, scratch: Scratch, count: int, out: FloatArray, row: int) -> None:
-    a = b = c = d = lanes.zeros()
+    a = b = c = d = lanes.full(0.0)
     for k in range(count):
         line, scale = block * len(scratch.query) + scratch.axes[k], scratch.query[k]
         a = add_scaled(a, scale, load(vectors, line, 0))

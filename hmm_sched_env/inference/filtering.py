@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +10,13 @@ from numpy.typing import ArrayLike
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.inference import passes
 from hmm_sched_env.inference.log_space import ImpossibleReading, log_backward, log_forward, log_panels, logs_of
-from hmm_sched_env.inference.passes import Chain
+from hmm_sched_env.inference.passes import Chain, Counts
 from hmm_sched_env.inference.readings import Log, RowError, make_log
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.progress import working
 
 MAX_TABLE_ENTRIES = 2**30
 _WORK_A_CALL = 2e9  # multiplications, so that Ctrl-C is noticed between calls
-
-
-class Smoothed(NamedTuple):
-    beliefs: FloatArray  # (steps, states)
-    log_likelihood: float
-    moves: FloatArray  # (states, states) the expected count of each, if asked for
-    starts: FloatArray  # (states,) the expected count of runs that begin in each
 
 
 def filter_beliefs(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> FloatArray:
@@ -49,8 +42,10 @@ def filter_beliefs(model: SensorModel, readings: Any, *, lengths: ArrayLike | No
 def smooth_beliefs(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> FloatArray:
     """Return the law of the state at each step given the whole run. It takes what `filter_beliefs` takes."""
     log = make_log(model, readings, lengths)
+    beliefs = new_table(len(log.readings), model.n_states)
     with naming_the_reading(model):
-        return smooth(Chain.of_model(model), log, count_moves=False).beliefs
+        smooth(Chain.of_model(model), log, beliefs, count=False)
+    return beliefs
 
 
 def log_likelihood(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> float:
@@ -82,22 +77,17 @@ def forward(chain: Chain, log: Log, out: FloatArray) -> tuple[float, IntArray]:
     return float(totals.sum()), in_logs
 
 
-def smooth(chain: Chain, log: Log, *, count_moves: bool) -> Smoothed:
-    n, bounds = len(chain.start), log.bounds
-    beliefs = new_table(len(log.readings), n)
-    total, in_logs = forward(chain, log, beliefs)
-    moves, starts = np.zeros((n, n)), np.zeros(n)
-    plain = np.setdiff1d(np.arange(len(bounds) - 1), in_logs, assume_unique=True)
-    earlier, ratios = np.empty((0, n)), np.zeros((len(beliefs) * count_moves, n))
-    if count_moves:
-        earlier = np.concatenate([chain.start[None], beliefs[:-1]])
-        earlier[bounds[:-1][np.diff(bounds) > 0]] = chain.start
-    passes.backward_runs(chain, bounds, plain, beliefs, ratios, starts)
-    for run in in_logs[np.diff(bounds)[in_logs] > 0]:
-        rows = slice(bounds[run], bounds[run + 1])
-        log_backward(logs_of(chain.start), logs_of(chain.transition), log_panels(chain.onward), beliefs[rows], moves, starts)
-        earlier[rows] = 0
-    return Smoothed(beliefs, total, moves + chain.transition * (earlier.T @ ratios), starts)
+def smooth(chain: Chain, log: Log, beliefs: FloatArray, *, count: bool) -> tuple[float, Counts]:
+    """Smooth into `beliefs`. Return the log-likelihood and, with `count`, the expected counts."""
+    n, total, in_logs = len(chain.start), *forward(chain, log, beliefs)
+    counts = Counts(np.zeros(n), np.zeros((n * count, n)), np.zeros(chain.likelihood.shape))
+    runs = np.flatnonzero(np.diff(log.bounds))
+    with working("Smoothing"):
+        passes.backward_runs(chain, log, runs[~np.isin(runs, in_logs)], beliefs, counts)
+        counts = counts._replace(moves=counts.moves * chain.transition if count else np.zeros((n, n)))
+        for run in np.intersect1d(runs, in_logs):
+            log_backward(logs_of(chain.start), log_panels(chain.onward), log, run, beliefs, counts)
+    return total, counts
 
 
 def new_table(steps: int, n_states: int) -> FloatArray:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env.arrays import FloatArray, IntArray
-from hmm_sched_env.compiled import kernel
-from hmm_sched_env.inference.filtering import check_table, forward, naming_the_reading, smooth
+from hmm_sched_env.inference.filtering import forward, naming_the_reading, new_table, smooth
 from hmm_sched_env.inference.outlines import outline, state_indices
 from hmm_sched_env.inference.passes import Chain
 from hmm_sched_env.inference.readings import Log, make_log
@@ -65,7 +64,7 @@ def fit(
         readings: A table as `filter_beliefs` takes it. Each column becomes a sensor, unless `initial` gives them.
         n_states: How many hidden states to fit. `labels` or `initial` can stand in for it.
         lengths: The rows in each separate run.
-        labels: The true state at each step, as indices or names. With them the model is counted.
+        labels: The true state at each step, as indices or names, with -1 where unknown. With them the model is counted.
         initial: The one starting point for Baum-Welch. Its zeros stay zero, and its names and costs carry over.
         pseudocount: Added to every count but a structural zero's.
         max_iterations: The cap for each start of Baum-Welch.
@@ -82,10 +81,9 @@ def fit(
     with naming_the_reading(shape), working("Fitting") as status:
         if labels is not None:
             return _count(shape, log, state_indices(shape, labels, len(log.readings)), pseudocount)
-        check_table(3 * len(log.readings), shape.n_states)
-        rng = np.random.default_rng(seed)
+        rng, beliefs = np.random.default_rng(seed), new_table(len(log.readings), shape.n_states)
         starts = [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
-        climbs = [_Climb(shape, log, start, pseudocount) for start in starts]
+        climbs = [_Climb(shape, log, beliefs, start, pseudocount) for start in starts]
         for cap, survivors in [(min(_TRIAL_ITERATIONS, max_iterations), _FINALISTS), (max_iterations, 1)]:
             for climb in climbs:
                 while climb.iterations < cap and not climb.has_converged(tol):
@@ -100,8 +98,8 @@ def fit(
 class _Climb:
     """Baum-Welch from one starting point."""
 
-    def __init__(self, shape: SensorModel, log: Log, parameters: _Parameters, pseudocount: float) -> None:
-        self._shape, self._log, self._pseudocount = shape, log, pseudocount
+    def __init__(self, shape: SensorModel, log: Log, beliefs: FloatArray, parameters: _Parameters, pseudocount: float) -> None:
+        self._shape, self._log, self._beliefs, self._pseudocount = shape, log, beliefs, pseudocount
         self.history: list[float] = []
         self._expect(parameters)
 
@@ -116,20 +114,20 @@ class _Climb:
         self._expect(_normalised(self._shape, self._counts, self._pseudocount, self.parameters))
 
     def _expect(self, parameters: _Parameters) -> None:
-        beliefs, total, moves, starts = smooth(Chain.of(*parameters), self._log, count_moves=True)
-        self._counts = _Parameters(starts, moves, _count_readings(self._log, beliefs, len(parameters.likelihood)))
+        total, counts = smooth(Chain.of(*parameters), self._log, self._beliefs, count=True)
+        self._counts = _Parameters(*counts)
         penalty = sum(np.log(each[each > 0]).sum() for each in parameters) if self._pseudocount else 0.0
         self.parameters, self.log_likelihood = parameters, total
         self.history.append(total + self._pseudocount * float(penalty))
 
 
 def _count(shape: SensorModel, log: Log, states: IntArray, pseudocount: float) -> Fit:
-    n, follows = shape.n_states, np.ones(len(states) + 1, bool)
+    n, follows = shape.n_states, np.append(True, states >= 0) & np.append(states >= 0, True)
     follows[log.bounds] = False
     moves = np.bincount((states[:-1] * n + states[1:])[follows[1:-1]], minlength=n * n).reshape(n, n)
     seen = np.zeros(shape.tables.likelihood.size)
     for column, first in zip(log.readings.T, log.first_branch, strict=True):
-        seen += np.bincount(((first + column) * n + states)[column >= 0], minlength=seen.size)
+        seen += np.bincount(((first + column) * n + states)[(column >= 0) & (states >= 0)], minlength=seen.size)
     counts = _Parameters(shape.start, moves.astype(float), seen.reshape(-1, n))
     model = _model_of(shape, _normalised(shape, counts, pseudocount, _parameters_of(shape))).replace(start=None)
     with contextlib.suppress(ValueError):
@@ -150,7 +148,7 @@ def _normalised(shape: SensorModel, counts: _Parameters, pseudocount: float, old
 def _random_start(shape: SensorModel, log: Log, rng: np.random.Generator, attempt: int) -> _Parameters:
     """Return sensors that scatter round the log's frequencies, on a chain that is sticky in three attempts of four."""
     n, branches = shape.n_states, len(shape.tables.likelihood)
-    frequencies = _count_readings(log, np.ones((len(log.readings), 1)), branches) + 1
+    frequencies = 1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
     stickiness = 0.0 if attempt % 4 == 3 else rng.uniform(0.5, 0.95)
     moves = stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)
     counts = _Parameters(np.ones(n), moves, frequencies * rng.exponential(size=(branches, n)))
@@ -165,15 +163,3 @@ def _model_of(shape: SensorModel, parameters: _Parameters) -> SensorModel:
     blocks = np.split(parameters.likelihood, shape.tables.first_branch[1:-1])
     sensors = [sensor.replace(matrix=block.T) for sensor, block in zip(shape.sensors, blocks, strict=True)]
     return shape.replace(transition=parameters.transition, sensors=sensors, start=parameters.start)
-
-
-@kernel
-def _count_readings(log: Log, beliefs: FloatArray, n_branches: int) -> FloatArray:
-    counts = np.zeros((n_branches, beliefs.shape[1]))
-    for step in range(len(beliefs)):
-        for column in range(log.readings.shape[1]):
-            if log.readings[step, column] >= 0:
-                branch = np.uint64(log.first_branch[column] + log.readings[step, column])
-                for state in range(beliefs.shape[1]):
-                    counts[branch, state] += beliefs[step, state]
-    return counts

@@ -4,6 +4,7 @@ import numpy as np
 
 from hmm_sched_env.arrays import FloatArray
 from hmm_sched_env.compiled import kernel
+from hmm_sched_env.inference.passes import Counts, count_readings
 from hmm_sched_env.inference.readings import Log
 from hmm_sched_env.lanes import WIDTH
 from hmm_sched_env.products import Panels
@@ -76,23 +77,23 @@ def log_forward(
 
 
 @kernel
-def log_backward(
-    start: FloatArray, transition: FloatArray, onward: Panels, beliefs: FloatArray, moves: FloatArray, before: FloatArray
-) -> None:
-    """Smooth one run's filtered log beliefs into plain probabilities, and add up its expected moves and start."""
-    n = len(start)
-    later = np.exp(beliefs[-1])
-    for step in range(len(beliefs) - 1, -1, -1):
-        filtered = beliefs[step - 1] if step else start
+def log_backward(start: FloatArray, onward: Panels, log: Log, run: int, beliefs: FloatArray, counts: Counts) -> None:
+    """Smooth a run's filtered log beliefs into plain probabilities. `counts.moves` gets the moves themselves."""
+    n, first, last = len(start), log.bounds[run], log.bounds[run + 1]
+    later = np.exp(beliefs[last - 1])
+    for step in range(last - 1, first - 1, -1):
+        filtered = beliefs[step - 1] if step > first else start
         predicted, smoothed = log_product(filtered, onward), np.zeros(n)
-        for source in range(n):
-            for target in range(n):
-                if later[target] > 0 and transition[source, target] > -np.inf:
-                    move = later[target] * np.exp(filtered[source] + transition[source, target] - predicted[target])
-                    smoothed[source] += move
-                    moves[source, target] += move
+        for target in range(n):
+            panel, lane = divmod(target, WIDTH)
+            for entry in range(onward.starts[panel], onward.starts[panel + 1] if later[target] > 0 else 0):
+                source = onward.rows[entry]
+                move = later[target] * np.exp(filtered[source] + onward.values[entry, lane] - predicted[target])
+                smoothed[source] += move
+                counts.moves[source, target] += move
         scale = 1 / smoothed.sum()
         for state in range(n):
             beliefs[step, state], later[state] = later[state], smoothed[state] * scale
+        count_readings(log, step, beliefs, counts.readings)
     for state in range(n):
-        before[state] += later[state]
+        counts.start[state] += later[state]

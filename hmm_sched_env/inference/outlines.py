@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env.arrays import IntArray
-from hmm_sched_env.inference.readings import NOT_READ, distinct_cells, split_columns
+from hmm_sched_env.inference.readings import NOT_READ, RowError, distinct_cells, split_columns
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import as_count, check_size, listed, quoted
@@ -37,17 +37,16 @@ def outline(readings: Any, n_states: int | None, labels: ArrayLike | None, initi
 
 
 def state_indices(model: SensorModel, labels: ArrayLike, steps: int) -> IntArray:
-    """Return each step's state from its index or name."""
+    """Return each step's state from its index or name, and -1 where there is no label."""
     values, places = distinct_cells(_as_column(labels))
     if len(places) != steps:
         raise ValueError(f"there are {len(places)} labels for {steps} rows of readings")
     known: dict[object, int] = {key: index for index, name in enumerate(model.states) for key in (index, name)}
-    states = np.array([known.get(value, NOT_READ) for value in values])[places]
-    if (states < 0).any():
-        row = int(states.argmin())
-        found = "missing" if values[places[row]] == NOT_READ else quoted(values[places[row]])
-        raise ValueError(f"row {row}: the label is {found}; the states are {listed(model.states)}")
-    return states
+    for place, value in enumerate(values):
+        if value != NOT_READ and value not in known:
+            problem = f"the label is {quoted(value)}; the states are {listed(model.states)}"
+            raise RowError(int(np.argmax(places == place)), problem)
+    return np.array([known.get(value, NOT_READ) for value in values])[places]
 
 
 def _as_column(labels: ArrayLike) -> np.ndarray:

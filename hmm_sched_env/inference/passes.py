@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_env.arrays import FloatArray, IntArray
-from hmm_sched_env.belief import condition
 from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.inference.readings import Log
 from hmm_sched_env.lanes import WIDTH
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.products import Panels, cut_into_panels, multiply_row
 
-FAINT = 1e-100  # Two factors above this, and a transition's entry above it too, cannot underflow.
+FAINT = 1e-100  # A product of three factors above this cannot underflow.
+_RESCALE = 1e-30
 
 
 class Chain(NamedTuple):
@@ -41,13 +41,12 @@ class Chain(NamedTuple):
         return cls.of(model.start, model.transition, model.tables.likelihood)
 
 
-@inlined
-def is_faint(beliefs: FloatArray, row: int) -> bool:
-    """Return whether a possible state is close enough to underflow that the next step could lose it."""
-    faint = False
-    for state in range(beliefs.shape[1]):
-        faint |= (beliefs[row, state] > 0) & (beliefs[row, state] < FAINT)
-    return faint
+class Counts(NamedTuple):
+    """Expected counts, which the backward pass adds to. With no rows in `moves`, it counts nothing."""
+
+    start: FloatArray  # (states,)
+    moves: FloatArray  # (states, states) each divided by the move's probability
+    readings: FloatArray  # (branches, states)
 
 
 @kernel
@@ -56,69 +55,52 @@ def forward(chain: Chain, log: Log, first: int, last: int, carry: FloatArray, ou
 
     Beliefs go to `out` unless it is empty, and the last one to `carry`. NaN means that logarithms are needed.
     """
-    predicted = np.empty((1, (len(chain.onward.starts) - 1) * WIDTH))
+    masses = np.empty((2, (len(chain.onward.starts) - 1) * WIDTH))
     if carry.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
-        return _forward(chain, log, first, last, carry, out, predicted)
-    return _forward(chain, log, first, last, carry, out, predicted)
+        return _forward(chain, log, first, last, carry, out, masses)
+    return _forward(chain, log, first, last, carry, out, masses)
 
 
 @inlined
-def _forward(chain: Chain, log: Log, first: int, last: int, carry: FloatArray, out: FloatArray, predicted: FloatArray) -> float:
-    total, pending = 0.0, 1.0
+def _forward(chain: Chain, log: Log, first: int, last: int, carry: FloatArray, out: FloatArray, masses: FloatArray) -> float:
+    """The two rows of `masses` take turns. They are rescaled seldom, so that no step waits for a division."""
+    n, now, scaled_away, total = carry.shape[1], np.uint64(0), 0.0, 1.0
+    for state in range(n):
+        masses[now, state] = carry[0, state]
     for step in range(np.uint64(first), np.uint64(last)):
-        multiply_row(carry, 0, chain.onward, predicted, 0)
-        for state in range(carry.shape[1]):
-            carry[0, state] = predicted[0, state]
+        multiply_row(masses, now, chain.onward, masses, now ^ np.uint64(1))
+        now ^= np.uint64(1)
         for column in range(log.readings.shape[1]):
             if log.readings[step, column] >= 0:
-                if (chain.least_move == 0 or column > 0) and is_faint(carry, 0):
+                if column > 0 and _is_faint(masses, now, n):
                     return np.nan
                 branch = np.uint64(log.first_branch[column] + log.readings[step, column])
-                pending *= condition(carry, 0, chain.likelihood, branch, carry, 0)
-                if pending < FAINT:  # One logarithm serves hundreds of steps.
-                    if pending == 0:
-                        return np.nan
-                    total, pending = total + np.log(pending), 1.0
-        if chain.least_move == 0 and is_faint(carry, 0):
+                for state in range(n):
+                    masses[now, state] *= chain.likelihood[branch, state]
+        total = 0.0
+        for state in range(n):
+            total += masses[now, state]
+        if total == 0 or (chain.least_move == 0 and _is_faint(masses, now, n)):
             return np.nan
-        for state in range(carry.shape[1] if len(out) else 0):
-            out[step, state] = carry[0, state]
-    return total + np.log(pending)
-
-
-@kernel
-def backward(chain: Chain, first: int, last: int, beliefs: FloatArray, ratios: FloatArray, before: FloatArray) -> None:
-    """Turn a run's filtered beliefs into smoothed ones, and add the start's smoothed law to `before`.
-
-    Unless it is empty, `ratios[t]` gets the smoothed belief over the predicted one. The chance of a move from i to j
-    at step t is then filtered[t - 1, i] * transition[i, j] * ratios[t, j].
-    """
-    scratch = np.empty((3, (len(chain.onward.starts) - 1) * WIDTH))
-    if beliefs.shape[1] == 2:  # As in `forward`.
-        _backward(chain, first, last, beliefs, ratios, before, chain.start.reshape(1, -1), scratch)
-    else:
-        _backward(chain, first, last, beliefs, ratios, before, chain.start.reshape(1, -1), scratch)
+        if len(out):
+            for state in range(n):
+                out[step, state] = masses[now, state] / total
+        if total < _RESCALE:
+            for state in range(n):
+                masses[now, state] /= total
+            scaled_away, total = scaled_away + np.log(total), 1.0
+    for state in range(n):
+        carry[0, state] = masses[now, state] / total
+    return scaled_away + np.log(total)
 
 
 @inlined
-def _backward(
-    chain: Chain, first: int, last: int, beliefs: FloatArray, ratios: FloatArray, before: FloatArray, start: FloatArray, scratch: FloatArray
-) -> None:
-    for back in range(last - first):
-        step = np.uint64(last - 1 - back)
-        earlier, row = (beliefs, np.uint64(last - 2 - back)) if step > first else (start, np.uint64(0))
-        multiply_row(earlier, row, chain.onward, scratch, 0)
-        for state in range(beliefs.shape[1]):
-            scratch[1, state] = beliefs[step, state] * (1 / max(scratch[0, state], 1e-300))
-        for state in range(beliefs.shape[1] if len(ratios) else 0):
-            ratios[step, state] = scratch[1, state]
-        multiply_row(scratch, 1, chain.backward, scratch, 2)
-        if step > first:
-            for state in range(beliefs.shape[1]):
-                beliefs[row, state] *= scratch[2, state]
-        else:
-            for state in range(beliefs.shape[1]):
-                before[state] += start[0, state] * scratch[2, state]
+def _is_faint(masses: FloatArray, row: int, n: int) -> bool:
+    """Return whether a possible state is close enough to underflow that the next step could lose it."""
+    faint = False
+    for state in range(n):
+        faint |= (masses[row, state] > 0) & (masses[row, state] < FAINT)
+    return faint
 
 
 @kernel
@@ -131,6 +113,50 @@ def forward_runs(chain: Chain, log: Log, first_run: int, last_run: int, out: Flo
 
 
 @kernel
-def backward_runs(chain: Chain, bounds: IntArray, runs: IntArray, beliefs: FloatArray, ratios: FloatArray, before: FloatArray) -> None:
+def backward_runs(chain: Chain, log: Log, runs: IntArray, beliefs: FloatArray, counts: Counts) -> None:
+    """Turn the filtered beliefs of `runs` into smoothed ones."""
+    scratch, start = np.zeros((3, (len(chain.onward.starts) - 1) * WIDTH)), chain.start.reshape(1, -1)
     for run in runs:
-        backward(chain, bounds[run], bounds[run + 1], beliefs, ratios, before)
+        if beliefs.shape[1] == 2:  # As in `forward`.
+            _backward(chain, log, run, beliefs, counts, start, scratch)
+        else:
+            _backward(chain, log, run, beliefs, counts, start, scratch)
+
+
+@inlined
+def _backward(
+    chain: Chain, log: Log, run: int, beliefs: FloatArray, counts: Counts, start: FloatArray, scratch: FloatArray
+) -> None:
+    """The chance of a move from i to j is filtered[i] * transition[i, j] * smoothed[j] / predicted[j]."""
+    n, first, last = beliefs.shape[1], log.bounds[run], log.bounds[run + 1]
+    predicted, ratio, lift = 0, 1, 2  # rows of `scratch`; the lift is smoothed over filtered
+    for state in range(n):
+        scratch[lift, state] = 1.0
+    for back in range(last - first):
+        step, is_first = np.uint64(last - 1 - back), back == last - first - 1
+        if is_first:
+            multiply_row(start, 0, chain.onward, scratch, predicted)
+        else:
+            multiply_row(beliefs, step - np.uint64(1), chain.onward, scratch, predicted)
+        for state in range(n):
+            gain = beliefs[step, state] / max(scratch[predicted, state], 1e-300)
+            scratch[ratio, state] = gain * scratch[lift, state]
+            beliefs[step, state] *= scratch[lift, state]
+        multiply_row(scratch, ratio, chain.backward, scratch, lift)
+        if len(counts.moves):
+            count_readings(log, step, beliefs, counts.readings)
+            for source in range(n):
+                filtered = start[0, source] if is_first else beliefs[step - np.uint64(1), source]
+                for state in range(n):
+                    counts.moves[source, state] += filtered * scratch[ratio, state]
+    for state in range(n if last > first else 0):
+        counts.start[state] += start[0, state] * scratch[lift, state]
+
+
+@inlined
+def count_readings(log: Log, step: int, beliefs: FloatArray, counts: FloatArray) -> None:
+    for column in range(log.readings.shape[1]):
+        if log.readings[step, column] >= 0:
+            branch = np.uint64(log.first_branch[column] + log.readings[step, column])
+            for state in range(beliefs.shape[1]):
+                counts[branch, state] += beliefs[step, state]

@@ -1,6 +1,6 @@
 """The likeliest path of hidden states."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,68 +8,81 @@ from numpy.typing import ArrayLike
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.inference.filtering import check_table, log_likelihood
-from hmm_sched_env.inference.log_space import logs_of
+from hmm_sched_env.inference.log_space import log_panels, logs_of
 from hmm_sched_env.inference.readings import Log, make_log
+from hmm_sched_env.lanes import WIDTH, full, load, max_shifted, store
+from hmm_sched_env.products import Panels
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.progress import working
+
+
+class _Logs(NamedTuple):
+    """A model's log probabilities."""
+
+    first: FloatArray  # (states,) at the first step
+    onward: Panels
+    arrivals: FloatArray  # (states, states) of the transition, transposed
+    likelihood: FloatArray  # (branches, states)
 
 
 def viterbi(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> IntArray:
     """Return the likeliest sequence of states, as indices. It takes what `filter_beliefs` takes."""
     log = make_log(model, readings, lengths)
     check_table(len(log.readings), model.n_states)
-    tables = logs_of(model.start @ model.transition), logs_of(model.transition), logs_of(model.tables.likelihood)
+    tables = _Logs(
+        logs_of(model.start @ model.transition),
+        log_panels(model.tables.transition),
+        logs_of(model.transition.T.copy()),
+        logs_of(model.tables.likelihood),
+    )
     path = np.empty(len(log.readings), np.int64)
     with working("Decoding"):
-        is_possible = _decode(*tables, log, path)
+        is_possible = _decode(tables, log, np.empty((np.diff(log.bounds).max(initial=0), model.n_states)), path)
     if not is_possible:
         log_likelihood(model, readings, lengths=lengths)  # raises the error that names the row
     return path
 
 
 @kernel
-def _decode(first: FloatArray, transition: FloatArray, likelihood: FloatArray, log: Log, path: IntArray) -> bool:
-    longest, n = 0, len(first)
+def _decode(logs: _Logs, log: Log, scores: FloatArray, path: IntArray) -> bool:
+    best = np.empty((1, (len(logs.onward.starts) - 1) * WIDTH))
     for run in range(len(log.bounds) - 1):
-        longest = max(longest, log.bounds[run + 1] - log.bounds[run])
-    scores, best, arrivals = np.empty((longest, n)), np.empty(n), transition.T.copy()
-    for run in range(len(log.bounds) - 1):
-        begin, length = log.bounds[run], log.bounds[run + 1] - log.bounds[run]
-        if len(best) == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
-            _score(first, transition, likelihood, log, begin, length, scores, best)
+        first, last = log.bounds[run], log.bounds[run + 1]
+        if scores.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
+            is_possible = _decode_run(logs, log, first, last, scores, best, path)
         else:
-            _score(first, transition, likelihood, log, begin, length, scores, best)
-        # Finding each step's best source again is cheaper than keeping every state's.
-        for back in range(length):
-            step, top, source = np.uint64(length - 1 - back), -np.inf, 0
-            after = np.uint64(path[begin + length - back] if back else 0)
-            for state in range(n):
-                score = scores[step, state] + (arrivals[after, state] if back else 0.0)
-                source, top = (state if score > top else source), max(score, top)
-            if top == -np.inf:
-                return False
-            path[begin + length - 1 - back] = source
+            is_possible = _decode_run(logs, log, first, last, scores, best, path)
+        if not is_possible:
+            return False
     return True
 
 
 @inlined
-def _score(
-    first: FloatArray, transition: FloatArray, likelihood: FloatArray, log: Log, begin: int, length: int, scores: FloatArray, best: FloatArray
-) -> None:
-    """Fill in the log probability of the best path into each state at each step."""
-    n = len(best)
-    for step in range(length):
-        last = np.uint64(max(step - 1, 0))
-        for target in range(n):
-            best[target] = scores[last, 0] + transition[0, target] if step else first[target]
-        for source in range(1, n if step else 0):
-            score = scores[last, source]
-            for target in range(n):
-                through = score + transition[source, target]
-                best[target] = through if through > best[target] else best[target]
-        for column in range(log.readings.shape[1]):
-            reading = log.readings[np.uint64(begin + step), column]
-            for state in range(n if reading >= 0 else 0):
-                best[state] += likelihood[np.uint64(log.first_branch[column] + reading), state]
+def _decode_run(logs: _Logs, log: Log, first: int, last: int, scores: FloatArray, best: FloatArray, path: IntArray) -> bool:
+    """`scores` gets the log probability of the best path into each state at each step."""
+    n, (starts, rows, values) = scores.shape[1], logs.onward
+    for state in range(n):
+        best[0, state] = logs.first[state]
+    for step in range(last - first):
         for state in range(n):
-            scores[step, state] = best[state]
+            scores[step, state] = best[0, state]
+        for column in range(log.readings.shape[1]):
+            reading = log.readings[np.uint64(first + step), column]
+            if reading >= 0:
+                for state in range(n):
+                    scores[step, state] += logs.likelihood[np.uint64(log.first_branch[column] + reading), state]
+        for panel in range(len(starts) - 1):
+            most = full(-np.inf)
+            for entry in range(starts[panel], starts[panel + 1]):
+                most = max_shifted(most, scores[step, rows[entry]], load(values, entry, 0))
+            store(best, 0, panel * WIDTH, most)
+    after = 0
+    for back in range(last - first):  # Finding one best source again is cheaper than keeping every state's.
+        step, top, source = np.uint64(last - first - 1 - back), -np.inf, 0
+        for state in range(n):
+            score = scores[step, state] + (logs.arrivals[np.uint64(after), state] if back else 0.0)
+            source, top = max(source, state * (score > top)), max(score, top)
+        if top == -np.inf:
+            return False
+        path[last - 1 - back] = after = source
+    return True

@@ -17,6 +17,7 @@ from hmm_sched_agents.learning.checkpoints import Curve, TrainedAgent
 from hmm_sched_agents.lookahead import mean_after
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.compiled import kernel
 from hmm_sched_env.envs.worlds import Worlds
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import as_count
@@ -47,7 +48,7 @@ class Features:
         roots = np.ones((len(beliefs), beliefs.shape[1] + 1))
         np.sqrt(beliefs, out=roots[:, :-1])
         hinges = roots @ self.hinges
-        return beliefs, entropies.reshape(len(beliefs), len(self.horizons)), np.abs(hinges, out=hinges)
+        return beliefs, entropies.reshape(len(beliefs), len(self.horizons)), _bend(hinges)
 
 
 class FittedAgent(TrainedAgent):
@@ -109,6 +110,15 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
     return best
 
 
+@kernel
+def _bend(distances: FloatArray) -> FloatArray:
+    """Return a smooth absolute value, in place. Lookahead would take a kink for something to be learnt."""
+    flat = distances.reshape(distances.size)
+    for i in range(len(flat)):
+        flat[i] = np.sqrt(flat[i] * flat[i] + 1)
+    return distances
+
+
 def _run(agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline) -> tuple[float, FloatArray]:
     """Return the agent's loss, from the worlds that follow it strictly, and a sample of all worlds' beliefs."""
     model, strict = agent.model, _WORLDS // 2
@@ -130,13 +140,7 @@ def _run(agent: FittedAgent, length: int, count: int, rng: np.random.Generator, 
         worlds.step(sensors)
         if deadline.passed:
             break
-    return float(np.mean(gains[len(gains) // 3 :])), _spread_out(np.concatenate(visited), count, rng)
-
-
-def _spread_out(beliefs: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
-    """Return a sample that favours doubtful beliefs, which a slow chain seldom shows though decisions turn on them."""
-    weights = (belief.entropy(beliefs).clip(0) + 0.02) ** E("PW",1.0)
-    return beliefs[np.argsort(rng.exponential(size=len(beliefs)) / weights)[:count]]
+    return float(np.mean(gains[len(gains) // 3 :])), rng.permutation(np.concatenate(visited))[:count]
 
 
 def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
@@ -144,7 +148,8 @@ def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArra
     one, others = np.sqrt(pool[rng.integers(len(pool), size=count)]), np.sqrt(pool[rng.integers(len(pool), size=(count, E("NB",16)))])
     ranks = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
     other = others[np.arange(count), ranks[np.arange(count), (E("NB",16) ** rng.random(count)).astype(int) - 1]]  # often near
-    normals = (one - other) / (np.linalg.norm(one - other, axis=1, keepdims=True) + 1e-12)
+    lengths = np.linalg.norm(one - other, axis=1, keepdims=True)
+    normals = (one - other) / (lengths + 1e-12) / (E("SM",0.3) * lengths + E("S0",0.03))
     between = one + rng.random((count, 1)) * (other - one)
     return np.vstack([normals.T, -np.vecdot(normals, between)])
 

@@ -1,6 +1,7 @@
 """`train`, and the SB3 environment, behind imports that wait until PyTorch is needed."""
 
 import contextlib
+import importlib
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -70,6 +71,12 @@ def check_algorithm(algorithm: str) -> str:
     if str(algorithm).lower() not in ALGORITHMS:
         raise ValueError(f"unknown algorithm {quoted(algorithm)}; it must be one of {listed(ALGORITHMS)}")
     return algorithm.lower()
+
+
+def require_rl() -> None:
+    """Fail now, and not after other work, if the `rl` extra is missing."""
+    with needing_rl():
+        importlib.import_module("stable_baselines3")
 
 
 def make_sb3_vec_env(model: ModelSource, n_envs: int, *, seed: int | None = None, **options: Any) -> "VecEnv":

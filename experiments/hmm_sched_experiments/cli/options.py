@@ -1,0 +1,74 @@
+"""Arguments and options that several commands share."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from hmm_sched_agents.agent import AgentLike
+    from hmm_sched_env import SensorModel
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A task's name, or a .json or .yaml model file.")]
+Log = Annotated[Path, Argument(metavar="LOG", help="A CSV file with a header.")]
+Parameters = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="A task's parameter, such as cells=32.")]
+Objective = Annotated[str | None, Option(metavar="NAME", help="entropy, estimation_entropy or error.")]
+Agents = Annotated[
+    list[str] | None,
+    Option(
+        "--agent",
+        metavar="AGENT",
+        help="A saved agent, a Stable-Baselines3 .zip or module:function. Loading a .zip runs code, so trust it first.",
+    ),
+]
+Seed = Annotated[int, Option(help="Fixes every random draw.")]
+Seconds = Annotated[float | None, Option(help="A cap on the time.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The true state at each step.")]
+Run = Annotated[str | None, Option(metavar="COLUMN", help="Tells separate runs apart.")]
+Time = Annotated[str | None, Option(metavar="COLUMN", help="Times, so that gaps count as unread steps.")]
+Step = Annotated[float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")]
+TimeFormat = Annotated[str | None, Option(metavar="FORMAT", help="For dates that read two ways, such as '%d/%m/%Y %H:%M'.")]
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
+    """Return NAME=VALUE pairs, with each value read as JSON where it is JSON."""
+    values: dict[str, Any] = {}
+    for pair in pairs or []:
+        name, equals, values[pair.partition("=")[0]] = pair.partition("=")
+        if not equals:
+            raise ValueError(f"{pair!r} must have the form NAME=VALUE")
+        with contextlib.suppress(ValueError):
+            values[name] = json.loads(values[name])
+    return values
+
+
+def open_model(source: str, parameters: list[str] | None = None, objective: str | None = None) -> "SensorModel":
+    from hmm_sched_env import load_model
+
+    return load_model(source, **{"objective": objective, **parse_pairs(parameters)})
+
+
+def open_agents(sources: list[str] | None) -> dict[str, "AgentLike"]:
+    """Return the agents by their files' stems, or by what was typed where two stems are alike."""
+    from hmm_sched_experiments.user_code import is_reference, open_agent
+
+    stems = {source: source if is_reference(source) else Path(source).stem for source in sources or []}
+    return {stem if [*stems.values()].count(stem) == 1 else source: open_agent(source) for source, stem in stems.items()}
+
+
+def check_outputs(inputs: list[str | Path], *outputs: Path | None, plot: Path | None = None) -> None:
+    """Refuse, before any work, an output that is one of the inputs or another output, or that cannot be a file."""
+    used = [Path(each) for each in inputs if Path(each).exists()]
+    for output in filter(None, [*outputs, plot]):
+        if any(output.resolve() == other.resolve() or (output.exists() and other.exists() and output.samefile(other)) for other in used):
+            raise ValueError(f"{output}: writing this would overwrite a file that the command uses; choose another name")
+        if output.is_dir():
+            raise ValueError(f"{output}: this is a folder; give a file's name")
+        used.append(output)
+    if plot:
+        from hmm_sched_experiments.plots.canvas import image_format
+
+        image_format(plot)

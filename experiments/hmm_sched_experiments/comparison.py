@@ -1,0 +1,95 @@
+"""Every agent on one model, ranked."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+import hmm_sched_agents as agents_api
+from hmm_sched_agents import AlternatingAgent, Evaluation, GreedyAgent, ThresholdAgent
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.driver import check_agent
+from hmm_sched_agents.learning.training import check_algorithm, require_rl
+from hmm_sched_agents.optimal.regrets import excess
+from hmm_sched_env import SensorModel, load_model
+from hmm_sched_env.files import blaming
+from hmm_sched_env.loading import ModelSource
+from hmm_sched_env.progress import working
+
+
+def compare(
+    model: ModelSource,
+    agents: Mapping[str, AgentLike] | None = None,
+    *,
+    train: Iterable[str] = (),
+    steps: int | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Return the optimum, the baselines that apply, freshly trained agents and your own, ranked by average loss.
+
+    The columns are `name`, `setting`, `loss`, `low`, `high`, `certified`, `regret` with `regret_low` and
+    `regret_high`, `uncertainty`, `cost`, and `share:<sensor>` for each sensor. The special case adds
+    `gap_to_threshold`.
+
+    Args:
+        model: A model, or anything that `load_model` takes.
+        agents: Your own agents, by name.
+        train: The algorithms to train with their default settings.
+        steps: The counted steps of each simulation.
+        seed: For training and simulation.
+    """
+    model, own = load_model(model), dict(agents or {})
+    algorithms = list(dict.fromkeys(map(check_algorithm, [train] if isinstance(train, str) else train)))
+    if set(algorithms) - {"fitted"}:
+        require_rl()
+    check_own_agents(model, own)
+    with working("Comparing") as status:
+        trained = {name: agents_api.train(model, name, seed=seed) for name in algorithms}
+        entrants = with_own(own, {**agents_api.baseline_agents(model), **trained})
+        optimum = agents_api.optimal_loss(model)
+        rows = [_row(model, "optimal", "", optimum, optimum)]
+        for status.detail, agent in entrants.items():
+            with blaming(status.detail):
+                loss = agents_api.evaluate(model, agent, steps=steps, seed=seed)
+            rows.append(_row(model, status.detail, describe(model, agent), loss, optimum))
+    table = pd.DataFrame(rows)
+    if "best-threshold" in entrants:
+        table["gap_to_threshold"] = table.loss - table.loss[table.name == "best-threshold"].item()
+    return table.sort_values("loss", key=lambda loss: loss.round(9), kind="stable", ignore_index=True)
+
+
+def check_own_agents(model: SensorModel, agents: Mapping[str, AgentLike]) -> None:
+    for name, agent in agents.items():
+        with blaming(name):
+            check_agent(model, agent)
+
+
+def with_own(own: Mapping[str, AgentLike], built_in: Mapping[str, AgentLike]) -> dict[str, AgentLike]:
+    """Return the user's agents and then ours. A name that one of ours has becomes `own-<name>`."""
+    taken = {"optimal", "best-threshold", *built_in}
+    return {f"own-{name}" if name in taken else name: agent for name, agent in own.items()} | dict(built_in)
+
+
+def describe(model: SensorModel, agent: AgentLike) -> str:
+    """Return the setting of a baseline that has one."""
+    names = model.sensor_names
+    if isinstance(agent, AlternatingAgent) and agent.sensors[0] != model.sleep and set(agent.sensors[1:]) <= {model.sleep}:
+        return f"{names[agent.sensors[0]]} every {len(agent.sensors)}"
+    if isinstance(agent, GreedyAgent) and agent.cost_weight != 1:
+        return f"cost_weight {agent.cost_weight:g}"
+    if isinstance(agent, ThresholdAgent):
+        return f"{names[agent.above]} from {agent.threshold:.3g}" if agent.threshold <= 1 else f"always {names[agent.below]}"
+    return ""
+
+
+def _row(model: SensorModel, name: str, setting: str, loss: Evaluation, optimum: Evaluation) -> dict[str, Any]:
+    regret = excess(loss, optimum)
+    return {
+        "name": name,
+        "setting": setting,
+        "loss": loss.value,
+        **{key: getattr(loss, key) for key in ("low", "high", "certified")},
+        **{"regret": regret.value, "regret_low": regret.low, "regret_high": regret.high},
+        **{"uncertainty": loss.uncertainty, "cost": loss.cost},
+        **{f"share:{sensor}": share for sensor, share in zip(model.sensor_names, loss.sensor_share, strict=True)},
+    }

@@ -1,0 +1,1 @@
+"""Tasks by agents by seeds: planning the runs, doing them anywhere, and keeping their results."""

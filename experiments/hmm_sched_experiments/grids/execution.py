@@ -1,0 +1,83 @@
+"""One run: make the agent, score it, and describe both."""
+
+import platform
+import sys
+import time
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+import hmm_sched_agents as agents
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.learning.training import ALGORITHMS, require_rl
+from hmm_sched_agents.optimal.regrets import QUICK_WORK, excess
+from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.model_files import model_to_data
+from hmm_sched_experiments.grids.plans import Run
+
+DEFAULT_STEPS = 100_000  # the budget that a user's learner gets when the grid names none
+_LIBRARIES = {"hmm_sched_env": "hmm-sched", "stable_baselines3": "stable-baselines3"} | {
+    name: name for name in ("numpy", "numba", "gymnasium", "torch")
+}
+
+
+def execute(run: Run) -> dict[str, Any]:
+    """Return the run's result as plain data."""
+    if run.method in ("ppo", "dqn"):
+        require_rl()  # so that the import is not timed
+    began = time.perf_counter()
+    agent = _make_agent(run)
+    seconds = time.perf_counter() - began
+    loss, optimum = agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed), agents.optimal_loss(run.model)
+    versions = {package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules}
+    return {
+        "model": run.model.fingerprint,
+        "method": run.method,
+        "settings": {"steps": run.steps, "evaluation_steps": run.evaluation_steps, **run.settings},
+        "versions": {"python": platform.python_version(), **versions},
+        "seconds": seconds,
+        **{"loss": _plain(loss), "optimum": _plain(optimum), "regret": _plain(excess(loss, optimum))},
+        "sensor_share": loss.sensor_share.tolist(),
+        "history": [asdict(point) for point in getattr(agent, "history", ()) if isinstance(point, agents.Checkpoint)],
+        "policy": _policy(run.model, agent) if run.model.n_states in (2, 3) else None,
+    }
+
+
+def _make_agent(run: Run) -> AgentLike:
+    model = run.model
+    if run.learner:
+        return run.learner.load()(model, run.seed, run.steps or DEFAULT_STEPS, **run.settings)
+    if run.method in ALGORITHMS:
+        return agents.train(model, run.method, steps=run.steps, seed=run.seed, **run.settings)
+    if run.method.startswith("fixed:"):
+        return agents.FixedAgent(model.index_of(run.method.removeprefix("fixed:")))
+    makers: dict[str, Any] = {
+        "optimal": lambda model: agents.solve(model, work=QUICK_WORK).agent,
+        "alternating": lambda model: agents.AlternatingAgent(range(model.n_sensors)),
+        "greedy": agents.GreedyAgent,
+        "tuned-greedy": agents.tuned_greedy,
+        "timer": agents.best_timer,
+        "random": agents.RandomAgent,
+        "eq114": agents.Eq114Agent,
+        "best-threshold": agents.optimal_threshold,
+    }
+    return makers[run.method](model, **run.settings)
+
+
+def _plain(estimate: Estimate) -> dict[str, Any]:
+    return {key: getattr(estimate, key) for key in ("value", "low", "high", "certified")}
+
+
+def _policy(model: SensorModel, agent: AgentLike) -> dict[str, Any]:
+    """Return the beliefs that the agent visits, rounded to what a plot can show."""
+    measure = agents.invariant_measure(model, agent, samples=20_000)
+    spots = np.column_stack([measure.points.round(3 if model.n_states == 2 else 2), measure.sensors])
+    spots, places = np.unique(spots, axis=0, return_inverse=True)
+    return {
+        "model": model_to_data(model),
+        "points": spots[:, :-1].tolist(),
+        "sensors": spots[:, -1].astype(int).tolist(),
+        "weights": np.bincount(places.ravel(), measure.weights).round(8).tolist(),
+    }

@@ -1,0 +1,168 @@
+"""A grid file, as the list of runs that it asks for."""
+
+import functools
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from hmm_sched_agents import learning
+from hmm_sched_agents.learning.training import ALGORITHMS
+from hmm_sched_env import SensorModel, load_model, task_names
+from hmm_sched_env.files import PathLike, blaming, check_format, parse, read_document
+from hmm_sched_env.validation import as_names, listed, quoted
+from hmm_sched_experiments.grids.sources import Learner
+from hmm_sched_experiments.user_code import is_reference
+
+FORMAT = 1
+MAX_RUNS = 100_000
+BASELINES = ("optimal", "greedy", "tuned-greedy", "timer", "alternating", "random", "eq114", "best-threshold")
+
+Count = Annotated[int, Field(strict=True, ge=1)]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+
+
+class _TaskData(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
+    task: str = Field(validation_alias=AliasChoices("task", "model"))
+    name: str | None = None
+
+
+class _AgentData(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
+    agent: str
+    name: str | None = None
+    steps: Count | None = None
+
+
+def _named(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _seed_list(value: object) -> object:
+    return list(range(min(value, MAX_RUNS + 1))) if type(value) is int else value
+
+
+class _GridData(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int = FORMAT
+    tasks: Annotated[list[Annotated[_TaskData, _named("task")]], Field(min_length=1, fail_fast=True)]
+    agents: Annotated[list[Annotated[_AgentData, _named("agent")]], Field(min_length=1, fail_fast=True)]
+    seeds: Annotated[list[Seed], Field(min_length=1, fail_fast=True), BeforeValidator(_seed_list)] = [0]
+    steps: Count | None = None
+    evaluation_steps: Count | None = None
+    out: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One agent on one task with one seed. `task` and `agent` are only what the report calls them."""
+
+    task: str
+    agent: str
+    seed: int
+    model: SensorModel
+    method: str
+    learner: Learner | None
+    steps: int | None
+    evaluation_steps: int | None
+    settings: dict[str, Any]
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A digest of everything that the result depends on."""
+        setup = [self.model.fingerprint, self.method, self.seed, self.steps, self.evaluation_steps, self.settings]
+        digest = hashlib.sha256(json.dumps([*setup, _version()], sort_keys=True).encode())
+        if self.learner:
+            digest.update(repr([(name, source) for name, (_, source) in self.learner.modules.items()]).encode())
+        elif self.method in ALGORITHMS:
+            digest.update(_learning_source())
+        return digest.hexdigest()[:24]
+
+
+def read_grid(path: PathLike) -> tuple[list[Run], Path]:
+    """Return a grid file's runs, and the folder for their results. Paths in it are relative to the file."""
+    folder = Path(path).parent
+    with blaming(path):
+        data = read_document(path, text_keys={"name", "task", "model", "agent", "out"}, most_values=MAX_RUNS * 2)
+        check_format(data, FORMAT)
+        grid = parse(_GridData, data)
+        n_tasks = sum(math.prod(map(len, _choices(task).values())) for task in grid.tasks)
+        if n_tasks * len(grid.agents) * len(grid.seeds) > MAX_RUNS:
+            raise ValueError(f"the grid has more runs than the limit of {MAX_RUNS:,}")
+        names = [agent.name or agent.agent for agent in grid.agents]
+        as_names(names, len(names), "agents")
+        as_names(grid.seeds, len(grid.seeds), "seeds")
+        learners = [_learner(agent, folder) for agent in grid.agents]
+        tasks = [pair for task in grid.tasks for pair in _expand(task, folder)]
+        as_names([name for name, _ in tasks], len(tasks), "tasks")
+    runs = [
+        Run(task, name, seed, model, _method(agent), learner, _steps(grid, agent), grid.evaluation_steps, agent.model_extra or {})
+        for task, model in tasks
+        for name, agent, learner in zip(names, grid.agents, learners, strict=True)
+        for seed in grid.seeds
+    ]
+    return runs, folder / (grid.out or f"{Path(path).stem}-results")
+
+
+def _method(agent: _AgentData) -> str:
+    return agent.agent if ":" in agent.agent else agent.agent.lower()
+
+
+def _is_baseline(agent: _AgentData) -> bool:
+    return _method(agent) in BASELINES or agent.agent.startswith("fixed:")
+
+
+def _steps(grid: _GridData, agent: _AgentData) -> int | None:
+    return None if _is_baseline(agent) else agent.steps or grid.steps
+
+
+def _learner(agent: _AgentData, folder: Path) -> Learner | None:
+    if _is_baseline(agent):
+        if unknown := set(agent.model_extra or ()) - ({"cost_weight"} if _method(agent) == "greedy" else set()):
+            raise ValueError(f"agent {quoted(agent.agent)} has no setting {listed(sorted(unknown))}")
+    elif is_reference(agent.agent):
+        return Learner.find(agent.agent, folder)
+    elif _method(agent) not in ALGORITHMS:
+        known = listed([*ALGORITHMS, *BASELINES, "fixed:SENSOR", "module:function"])
+        raise ValueError(f"unknown agent {quoted(agent.agent)}; it must be one of {known}")
+    return None
+
+
+def _choices(task: _TaskData) -> dict[str, list[Any]]:
+    choices = {key: value if isinstance(value, list) else [value] for key, value in (task.model_extra or {}).items()}
+    if empty := [key for key, values in choices.items() if not values]:
+        raise ValueError(f"task {quoted(task.task)}: {listed(empty)} is an empty list")
+    return choices
+
+
+def _expand(task: _TaskData, folder: Path) -> Iterator[tuple[str, SensorModel]]:
+    """Yield a named model for each combination of the task's parameters."""
+    is_file = task.task.lower() not in task_names() and Path(task.task).suffix != ""
+    choices, name = _choices(task), task.name or (task.task if is_file else task.task.lower())
+    for values in itertools.product(*choices.values()):
+        parameters = dict(zip(choices, values, strict=True))
+        shown = ", ".join(f"{key}={value}" for key, value in parameters.items() if not task.name or len(choices[key]) > 1)
+        yield f"{name} ({shown})" if shown else name, load_model(folder / task.task if is_file else task.task, **parameters)
+
+
+@functools.cache
+def _version() -> str:
+    return metadata.version("hmm-sched")
+
+
+@functools.cache
+def _learning_source() -> bytes:
+    return b"".join(file.read_bytes() for file in sorted(Path(learning.__file__).parent.glob("*.py")))

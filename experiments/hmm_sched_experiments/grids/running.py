@@ -1,0 +1,91 @@
+"""Doing the runs of a grid that have no result yet."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import pandas as pd
+
+from hmm_sched_env.envs.threads import default_threads
+from hmm_sched_env.files import PathLike
+from hmm_sched_env.progress import working
+from hmm_sched_env.validation import as_count, printable, quoted
+from hmm_sched_experiments.grids.plans import read_grid
+from hmm_sched_experiments.grids.results import read_result, read_results, results_table, write_plan, write_result
+from hmm_sched_experiments.grids.workers import run_in_child, stop_children
+from hmm_sched_experiments.report.grid_report import write_report
+
+
+def run_grid(
+    path: PathLike,
+    *,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    shard: str | None = None,
+) -> pd.DataFrame:
+    """Do a grid file's unfinished runs, write its report, and return what `load_results` would.
+
+    Args:
+        path: The grid file.
+        out: The results folder, in place of the file's. It ends up in `attrs["folder"]`.
+        workers: Local processes. By default, one for each core.
+        cluster: The address of a Dask scheduler to run on instead.
+        shard: `"I/N"` does every Nth run. I counts from 0 or from 1, since N/N is 0/N.
+    """
+    index, count = _parse_shard(shard)
+    workers = default_threads() if workers is None else as_count(workers, "workers")
+    runs, folder = read_grid(path)
+    folder = folder if out is None else Path(out)
+    if Path(path).resolve() == (folder / "grid.json").resolve():
+        raise ValueError("the results folder's grid.json would overwrite the grid file; choose another folder")
+    write_plan(folder, runs)
+    distinct = sorted({run.key: run for run in runs}.values(), key=lambda run: run.seed)
+    pending = [run for run in distinct[index::count] if read_result(folder, run.key)["status"] != "done"]
+    with working("Grid") as status:
+        with _on_cluster(cluster) if cluster else _on_this_machine(workers) as executor:
+            futures = {executor.submit(run_in_child, run): run for run in pending}
+            status.detail = f"0 of {len(pending)} runs"
+            for done, future in enumerate(as_completed(futures), 1):
+                error = future.exception()
+                write_result(folder, futures[future], {"error": repr(error)} if error else future.result())
+                status.detail = f"{done} of {len(pending)} runs"
+        status.detail = "writing the report"
+        results = read_results(folder)
+        write_report(folder, Path(path).stem, results)
+    table = results_table(results)
+    table.attrs["folder"] = str(folder)
+    return table
+
+
+def _parse_shard(shard: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "0/1" if shard is None else shard)
+    if not match or int(match[2]) == 0 or int(match[1]) > int(match[2]):
+        raise ValueError(f"the shard is {quoted(shard)}; it must be I/N with I from 0 to N - 1, or from 1 to N")
+    return int(match[1]) % int(match[2]), int(match[2])
+
+
+@contextlib.contextmanager
+def _on_this_machine(workers: int) -> Iterator[Executor]:
+    executor = ThreadPoolExecutor(workers)
+    try:
+        yield executor
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        stop_children()
+
+
+@contextlib.contextmanager
+def _on_cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError('a cluster needs Dask: in a clone of hmm-sched, run pip install ".[cluster]"') from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except OSError as error:
+        raise OSError(f"cannot reach the Dask scheduler at {quoted(address)} ({printable(error)})") from None
+    with client:
+        yield client.get_executor(pure=False)

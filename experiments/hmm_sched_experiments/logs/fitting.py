@@ -1,0 +1,88 @@
+"""A model from a CSV log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmm_sched_env import Fit, Sensor, fit
+from hmm_sched_env.files import PathLike, blaming
+from hmm_sched_env.tasks.parts import sleep
+from hmm_sched_env.validation import as_count, quoted
+from hmm_sched_experiments.logs.cells import as_name
+from hmm_sched_experiments.logs.coding import indices_of, readings_of
+from hmm_sched_experiments.logs.csv_files import folded
+from hmm_sched_experiments.logs.steps import read_log, run_lengths
+
+HIDDEN = "hidden-"  # begins the name of each state that was learnt without labels
+_MOST_NAMES = 1000
+
+
+def fit_log(
+    path: PathLike,
+    sensors: Sequence[str] | Mapping[str, float | None],
+    *,
+    label: str | None = None,
+    states: int | None = None,
+    objective: str = "entropy",
+    bins: int = 4,
+    seed: int = 0,
+    **layout: Any,
+) -> Fit:
+    """Return the model of a CSV log: counted with `label`, or by Baum-Welch with `states`.
+
+    Args:
+        path: The file.
+        sensors: The columns of readings, or a mapping of them to costs. Any cost adds a free sleep sensor.
+        label: The column of true states.
+        states: How many hidden states to learn without labels.
+        objective: The model's objective.
+        bins: Quantile bins for a column of numbers. A column with no more values than this gets a bin for each.
+        seed: Fixes Baum-Welch's random starts.
+        **layout: `run`, `time`, `step` and `time_format`, as `read_log` takes them.
+    """
+    if (label is None) == (states is None):
+        raise ValueError("give either a label column or a number of states, and not both")
+    if isinstance(sensors, str) or not sensors:
+        raise ValueError("sensors must list at least one column")
+    costs = sensors if isinstance(sensors, Mapping) else dict.fromkeys(sensors)
+    log, bins = read_log(path, list(sensors), label=label, **layout), as_count(bins, "bins", least=2)
+    with blaming(path):
+        outlines = [_outline(log[name], cost or 0.0, bins) for name, cost in costs.items()]
+        if label is None:
+            labels, names = None, [f"{HIDDEN}{k}" for k in range(min(as_count(states, "states"), 5000))]
+        else:
+            names = _names(log[label])
+            labels = indices_of(log[label], names, len(names))
+        found = fit(readings_of(outlines, log), states or len(names), lengths=run_lengths(log), labels=labels, seed=seed)
+    fitted = [outline.replace(matrix=sensor.matrix) for outline, sensor in zip(outlines, found.model.sensors, strict=True)]
+    if any(cost is not None for cost in costs.values()):
+        fitted.insert(0, sleep(len(names)).replace(name="no-look" if "sleep" in costs else "sleep"))
+    details = {"name": Path(path).stem, "objective": objective, "step_seconds": log.attrs["step_seconds"]}
+    return replace(found, model=found.model.replace(sensors=fitted, states=names, **details))
+
+
+def _outline(column: pd.Series, cost: float, bins: int) -> Sensor:
+    """Return a sensor with the column's readings, and a stand-in for its matrix."""
+    edges, readings = None, None
+    values = np.unique(column.dropna()) if column.dtype != object else None
+    if values is None or len(values) <= bins:
+        readings = _names(column)
+        edges = None if values is None else values[1:]
+    else:
+        # Edges with no value between them, or with none below, would leave a bin empty.
+        quantiles = np.quantile(column.dropna(), np.arange(1, bins) / bins)
+        inner = quantiles[quantiles > values[0]]
+        edges = inner[np.unique(np.searchsorted(values, inner), return_index=True)[1]] if len(inner) else values[1:2]
+    count = len(readings) if readings else np.size(edges) + 1
+    return Sensor(np.full((1, count), 1 / count), name=column.name, cost=cost, readings=readings, edges=edges)
+
+
+def _names(column: pd.Series) -> list[str]:
+    values = column.dropna().unique().tolist()
+    if not 2 <= len(values) <= _MOST_NAMES:
+        raise ValueError(f"column {quoted(column.name)} has {len(values):,} different values; it needs 2 to {_MOST_NAMES:,}")
+    return [as_name(value) for value in sorted(values, key=folded if column.dtype == object else None)]

@@ -1,0 +1,134 @@
+"""Agents run over a recorded log, each seeing only the column that it chose."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmm_sched_agents import Scheduler, baseline_agents, solve
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.optimal.regrets import QUICK_WORK
+from hmm_sched_env import SensorModel, belief, load_model, smooth_beliefs
+from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.files import PathLike
+from hmm_sched_env.inference.readings import NOT_READ, RowError
+from hmm_sched_env.loading import ModelSource
+from hmm_sched_env.progress import working
+from hmm_sched_experiments.comparison import check_own_agents, describe, with_own
+from hmm_sched_experiments.logs.cells import as_name
+from hmm_sched_experiments.logs.coding import indices_of, naming_the_line, read_for
+from hmm_sched_experiments.logs.fitting import HIDDEN
+from hmm_sched_experiments.logs.steps import NO_LINE, run_lengths
+
+_LEAST_CHANCE = 1e-15  # keeps a log loss finite
+
+
+class Recording:
+    """A log, coded for a model. Steps in a gap of the log pass unread, and are not scored."""
+
+    def __init__(self, model: SensorModel, path: PathLike, label: str | None, layout: dict[str, Any]) -> None:
+        self.model, self._path = model, path
+        self._log, self._readings = read_for(model, path, label=label, **layout)
+        self._rows = np.flatnonzero(self._log.index.get_level_values("line") != NO_LINE)
+        self._labels: IntArray | None = None
+        self._label_names, self._meanings = list(model.states), np.eye(model.n_states)  # states by labels
+        if label is not None:
+            with naming_the_line(path, self._log):
+                self._labels = self._code_labels(self._log[label])[self._rows]
+
+    def play(self, agent: AgentLike) -> tuple[IntArray, FloatArray]:
+        """Return the sensor chosen at each logged step, and the belief after it."""
+        sensors, beliefs = np.empty(len(self._rows), np.int64), np.empty((len(self._rows), self.model.n_states))
+        steps, scheduler, last = self._log.index.get_level_values("step")[self._rows], Scheduler(self.model, agent), -1
+        with naming_the_line(self._path, self._log):
+            for k, (row, step) in enumerate(zip(self._rows.tolist(), steps.tolist(), strict=True)):
+                if step == 0:
+                    scheduler.reset()
+                elif step > last + 1:
+                    scheduler.skip(step - last - 1)
+                sensors[k] = sensor = scheduler.choose()
+                reading, last = self._readings.item(row, sensor), step
+                try:
+                    scheduler.observe(None if reading == NOT_READ else reading)
+                except ValueError as error:
+                    raise RowError(row, str(error)) from None
+                beliefs[k] = scheduler.belief
+        return sensors, beliefs
+
+    def score(self, agent: AgentLike) -> dict[str, float]:
+        sensors, beliefs = self.play(agent)
+        looks = int(np.array([not sensor.is_sleep for sensor in self.model.sensors])[sensors].sum())
+        scores = {"looks": looks, "look_rate": looks / len(sensors), "cost": self.model.costs[sensors].mean()}
+        scores["entropy"] = belief.entropy(beliefs).mean()
+        scores["loss"] = self.model.uncertainty(beliefs).mean() + scores["cost"]
+        scores["accuracy"] = scores["log_loss"] = np.nan
+        if self._labels is not None and (self._labels >= 0).any():
+            chances, truth = beliefs[self._labels >= 0] @ self._meanings, self._labels[self._labels >= 0]
+            scores["accuracy"] = (chances.argmax(axis=1) == truth).mean()
+            scores["log_loss"] = -np.log(np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)).mean()
+        return scores
+
+    def timeline(self, agent: AgentLike) -> pd.DataFrame:
+        sensors, beliefs = self.play(agent)
+        table = pd.DataFrame(beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states])
+        table.insert(0, "sensor", pd.Categorical.from_codes(sensors, self.model.sensor_names))
+        if self._labels is not None:
+            table["label"] = pd.Categorical.from_codes(self._labels, self._label_names)
+        return table
+
+    def _code_labels(self, column: pd.Series) -> IntArray:
+        if not all(name.startswith(HIDDEN) for name in self.model.states):
+            return indices_of(column, self.model.states, self.model.n_states)
+        # States learnt without labels have no names, so each stands for the label that it meets most in this log.
+        labels, values = pd.factorize(column)
+        beliefs = smooth_beliefs(self.model, self._readings, lengths=run_lengths(self._log))
+        meetings = pd.DataFrame(beliefs).groupby(labels).sum().reindex(range(max(1, len(values))), fill_value=0)
+        self._label_names = [as_name(value) for value in values]
+        self._meanings = np.eye(len(meetings))[meetings.to_numpy().argmax(axis=0)]
+        return labels
+
+
+def replay(
+    model: ModelSource,
+    path: PathLike,
+    agents: Mapping[str, AgentLike] | None = None,
+    *,
+    label: str | None = None,
+    **layout: Any,
+) -> pd.DataFrame:
+    """Return how your agents, the optimal one and the baselines would have done on a log.
+
+    The columns are `name`, `setting`, `looks`, `look_rate`, and the means `cost`, `entropy` and `loss`. With a
+    label, `accuracy` and `log_loss` score the belief against it.
+
+    Args:
+        model: A model, or anything that `load_model` takes.
+        path: A CSV log with a column for each sensor but sleep.
+        agents: Your own agents, by name.
+        label: The column of true states.
+        **layout: `run`, `time`, `step` and `time_format`, as `read_log` takes them.
+    """
+    model = load_model(model)
+    return score_all(Recording(model, path, label, layout), replay_entrants(model, agents or {}))
+
+
+def replay_timeline(
+    model: ModelSource, path: PathLike, agent: AgentLike, *, label: str | None = None, **layout: Any
+) -> pd.DataFrame:
+    """Return one agent's `sensor`, `belief:<state>` and `label` at each logged step. It takes what `replay` takes."""
+    return Recording(load_model(model), path, label, layout).timeline(agent)
+
+
+def replay_entrants(model: SensorModel, own: Mapping[str, AgentLike]) -> dict[str, AgentLike]:
+    """Return the user's agents, then the optimal one, then the baselines."""
+    check_own_agents(model, own)
+    return with_own(own, {"optimal": solve(model, work=QUICK_WORK).agent, **baseline_agents(model)})
+
+
+def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataFrame:
+    rows = []
+    with working("Replaying") as status:
+        for status.detail, agent in agents.items():
+            rows.append({"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)})
+    return pd.DataFrame(rows)

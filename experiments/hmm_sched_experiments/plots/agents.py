@@ -1,0 +1,77 @@
+"""Agents side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hmm_sched_agents import Checkpoint
+from hmm_sched_agents.learning.training import ALGORITHMS
+from hmm_sched_env import SensorModel
+from hmm_sched_experiments.plots.canvas import BLUE, GREEN, GREY, axes, colour, panels, plain, sensor_colours
+
+
+def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the losses of a `compare` table as bars with their bounds."""
+    ax, rows = axes(ax, height=1.2 + 0.28 * len(table)), np.arange(len(table))
+    colours = [GREEN if name == "optimal" else BLUE if name in ALGORITHMS else GREY for name in table.name]
+    errors = np.maximum(0, [table.loss - table.low, table.high - table.loss])
+    bars = ax.barh(rows, table.loss, 0.7, xerr=errors, color=colours, error_kw={"linewidth": 1})
+    ax.bar_label(bars, [f"{loss:.4f}" for loss in table.loss], padding=4, fontsize=8)
+    ax.axvline(table.loss.min(), color=GREEN, linewidth=0.8)
+    ax.set_yticks(rows, [plain(name) for name in table.name])
+    ax.set(xlabel="average loss (lower is better)", ylim=(len(table) - 0.5, -0.5))
+    ax.margins(x=0.14)
+    return ax
+
+
+def plot_sensor_use(model: SensorModel, table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw each agent's share of steps on each sensor, from a `compare` table."""
+    ax, rows, left = axes(ax, height=1.2 + 0.28 * len(table)), np.arange(len(table)), np.zeros(len(table))
+    for name, shade in zip(model.sensor_names, sensor_colours(model), strict=True):
+        ax.barh(rows, table[f"share:{name}"], 0.7, left=left, color=shade, label=plain(name))
+        left = left + table[f"share:{name}"].to_numpy()
+    ax.set_yticks(rows, [plain(name) for name in table.name])
+    ax.set(xlabel="share of steps", xlim=(0, 1), ylim=(len(table) - 0.5, -0.5))
+    if model.n_sensors <= 16:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    return ax
+
+
+def comparison_figure(model: SensorModel, table: pd.DataFrame) -> Figure:
+    figure, (losses, shares) = panels(1, 2, 9, 1.3 + 0.27 * len(table))
+    plot_comparison(table, ax=losses).set_title(plain(model.name or "model"), loc="left", fontweight="bold")
+    plot_sensor_use(model, table, ax=shares).set_yticklabels([])
+    return figure
+
+
+def plot_trade_off(table: pd.DataFrame, *, chosen: tuple[float, float] | None = None, ax: Axes | None = None) -> Axes:
+    """Draw a `trade_off` table: the least uncertainty at each mean cost, and the timers above it.
+
+    `chosen` marks one schedule's cost and uncertainty.
+    """
+    ax, is_optimal = axes(ax), table.period.isna()
+    frontier = table[is_optimal].sort_values("cost")
+    ax.plot(frontier.cost, frontier.uncertainty, "o-", color="black", markersize=3, label="optimal", zorder=3)
+    for index, (sensor, timers) in enumerate(table[~is_optimal].groupby("kind", sort=False)):
+        ax.plot(timers.cost, timers.uncertainty, ".--", color=colour(index), linewidth=1, label=plain(f"{sensor} on a timer"))
+    if chosen:
+        ax.plot(*chosen, "*", color="crimson", markersize=13, label="this schedule", zorder=4)
+    ax.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
+    ax.set(xlabel="mean cost a step (square-root scale)", ylabel="mean uncertainty", ylim=(0, None))
+    ax.legend(frameon=False, fontsize=8)
+    return ax
+
+
+def plot_learning_curve(
+    history: Sequence[Checkpoint], *, optimum: float | None = None, ax: Axes | None = None, **style: object
+) -> Axes:
+    """Draw a trained agent's `history`, and a line at the optimum. `style` goes to Matplotlib's `plot`."""
+    ax = axes(ax)
+    ax.plot([point.steps for point in history], [point.loss for point in history], **style)  # type: ignore[arg-type]
+    if optimum is not None:
+        ax.axhline(optimum, color="black", linewidth=0.8, linestyle="--")
+    ax.set(xscale="log", xlabel="environment steps", ylabel="average loss")
+    return ax

@@ -1,0 +1,74 @@
+"""What a policy does, in terms that a person can check."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hmm_sched_agents import Evaluation, timer
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.driver import Driver
+from hmm_sched_agents.evaluation.simulation import evaluation_seed, simulate
+from hmm_sched_agents.optimal.budgets import offer_at
+from hmm_sched_env import SensorModel
+from hmm_sched_env.progress import Deadline, working
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    sensor: int
+
+
+def policy_intervals(model: SensorModel, agent: AgentLike) -> list[Interval]:
+    """Return the sensor that a memoryless agent picks on each stretch of `belief[0]`, for two states."""
+    if model.n_states != 2:
+        raise ValueError(f"intervals describe two states, but the model has {model.n_states}")
+    near_ends = np.geomspace(1e-7, 1e-2, 4001)
+    grid = np.unique(np.concatenate([np.linspace(0, 1, 100_001), near_ends, 1 - near_ends]))
+    sensors = Driver(model, agent)(np.column_stack([grid, 1 - grid]).astype(np.float32))
+    firsts = np.append(0, np.flatnonzero(np.diff(sensors)) + 1)
+    ends = np.append(grid[firsts], 1.0).tolist()
+    return [Interval(ends[k], ends[k + 1], int(sensors[first])) for k, first in enumerate(firsts)]
+
+
+def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | None = None) -> str | None:
+    """Return the reason that the best schedule only sleeps, or None if it looks."""
+    looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
+    if model.sleep is None or not looks or loss.sensor_share[looks].any():
+        return None
+    extra = min(model.costs[looks]) - model.costs[model.sleep]
+    if not any(np.ptp(model.sensors[index].matrix, axis=0).any() for index in looks):
+        return "This schedule never looks: no sensor's readings depend on the state."
+    if loss.uncertainty < 1e-9:
+        return "This schedule never looks: in the long run the state is certain without looking."
+    if budget is not None:
+        return f"This schedule never looks: a look costs {extra:g} more than sleep, and a budget of {budget:g} leaves too little."
+    return (
+        f"This schedule never looks: a look costs at least {extra:g} more than sleep, which is more than it saves. "
+        f"Unwatched, the {model.objective} is {loss.uncertainty:.3g} a step, and the chain forgets a reading in about "
+        f"{model.mixing_time:.0f} steps. If the costs are in a unit of your own, give a budget."
+    )
+
+
+def trade_off(model: SensorModel, *, points: int = 14) -> pd.DataFrame:
+    """Return the mean cost and uncertainty of the optimal agent at many prices, and of each timer.
+
+    The columns are `kind` ("optimal" or a sensor's name), `period`, `cost` and `uncertainty`.
+    """
+    rows, spread = [], np.ptp(model.costs)
+    if spread == 0:
+        raise ValueError("every sensor costs the same, so there is nothing to trade")
+    free = model.replace(costs=np.zeros(model.n_sensors))
+    worth = free.loss_range[1] * min(model.mixing_time, 1000)  # the most that one look can save, roughly
+    with working("Tracing the trade-off"):
+        for multiplier in [0.0, *np.geomspace(0.003, worth, points - 1) / spread]:
+            if offer := offer_at(model, multiplier, 1e-4, 2e9, Deadline(None))[1]:
+                rows.append(("optimal", np.nan, offer.cost.value, offer.uncertainty))
+        periods = np.unique(np.geomspace(1, min(4 * model.mixing_time, 1000), 10).round().astype(int))
+        for index, sensor in enumerate(model.sensors):
+            for period in periods if model.sleep is not None and not sensor.is_sleep else []:
+                runs = simulate(free, timer(model, index, period), evaluation_seed(0), 200_000)
+                cost = (sensor.cost + (period - 1) * model.costs[model.sleep]) / period
+                rows.append((str(sensor.name), period, cost, runs.losses.mean()))
+    return pd.DataFrame(rows, columns=["kind", "period", "cost", "uncertainty"])

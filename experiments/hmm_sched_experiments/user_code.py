@@ -1,0 +1,58 @@
+"""Agents and learners that users name on the command line or in a grid file."""
+
+import importlib
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from hmm_sched_agents import load_agent
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.learning.training import needing_rl
+from hmm_sched_env.files import blaming
+from hmm_sched_env.validation import printable, quoted
+
+
+def is_reference(text: str) -> bool:
+    """Return whether `text` has the form `module:function`."""
+    module, _, name = text.partition(":")
+    return all(part.isidentifier() for part in [*module.split("."), name])
+
+
+def import_reference(reference: str, folder: Path) -> Any:
+    """Return what `module:name` refers to. Modules in `folder` are found too."""
+    module, _, name = reference.partition(":")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        return getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise ValueError(f"cannot load {quoted(reference)}: {type(error).__name__}: {printable(error)}") from error
+
+
+def open_agent(source: str) -> AgentLike:
+    """Return a saved agent, a Stable-Baselines3 `.zip` or `module:function`. The last two run code."""
+    if is_reference(source) and not Path(source).exists():
+        return import_reference(source, Path.cwd())
+    if Path(source).suffix.lower() != ".zip":
+        return load_agent(source)
+    with blaming(source), needing_rl():
+        return _open_sb3(source)
+
+
+def _open_sb3(path: str) -> AgentLike:
+    import stable_baselines3
+    from stable_baselines3.common.save_util import load_from_zip_file
+
+    with Path(path).open("rb") as stream:
+        if not zipfile.is_zipfile(stream) or "data" not in zipfile.ZipFile(stream).namelist():
+            raise ValueError("not a Stable-Baselines3 model")
+    data = load_from_zip_file(path, device="cpu")[0] or {}
+    home = data["policy_class"].__module__
+    if home.startswith("sb3_contrib") and ("recurrent" in home or "qrdqn" in home):
+        contrib = importlib.import_module("sb3_contrib")
+        kind = contrib.RecurrentPPO if "recurrent" in home else contrib.QRDQN
+    else:
+        kind = stable_baselines3.DQN if "exploration_rate" in data else stable_baselines3.PPO if "clip_range" in data else stable_baselines3.A2C
+    return kind.load(path, device="cpu")
