@@ -16,4 +16,28 @@ from hmm_sched_env.tasks import task_names
 from hmm_sched_env.tasks.scalable import random_model
 from hmm_sched_env.tasks.two_state import two_state_model
 
+__all__ = [
+    "EntropyTerms",
+    "Estimate",
+    "Fit",
+    "Outcomes",
+    "Sensor",
+    "SensorEnv",
+    "SensorModel",
+    "SensorVectorEnv",
+    "entropy_rate",
+    "entropy_terms",
+    "estimation_entropy",
+    "filter_beliefs",
+    "fit",
+    "load_model",
+    "log_likelihood",
+    "random_model",
+    "save_model",
+    "smooth_beliefs",
+    "task_names",
+    "two_state_model",
+    "viterbi",
+]
+
 register_environments()

@@ -41,7 +41,9 @@ def condition(
     scale = 1 / probability if probability > LEAST_PROBABILITY else 0.0
     for state in range(out.shape[1]):
         joint = predicted[row, state] * likelihood[branch, state]
-        out[out_row, state] = 1.0 if (joint == probability) & (scale > 0) else joint * scale  # Certainty is exact.
+        out[out_row, state] = (
+            1.0 if (joint == probability) & (scale > 0) else joint * scale
+        )  # Certainty is exact.
     return probability if scale > 0 else 0.0
 
 

@@ -8,7 +8,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
-from hmm_sched_env.files import PathLike, blaming, check_format, document_suffix, parse, read_document, write_atomically
+from hmm_sched_env.files import (
+    PathLike,
+    blaming,
+    check_format,
+    document_suffix,
+    parse,
+    read_document,
+    write_atomically,
+)
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import check_size
@@ -30,7 +38,9 @@ class _SensorData(BaseModel):
     matrix: Matrix
 
 
-_bare_matrix = BeforeValidator(lambda value: {"matrix": value} if isinstance(value, list | np.ndarray) else value)
+_bare_matrix = BeforeValidator(
+    lambda value: {"matrix": value} if isinstance(value, list | np.ndarray) else value
+)
 
 
 class _ModelData(BaseModel):
@@ -85,7 +95,9 @@ def write_model(model: SensorModel, path: PathLike) -> None:
 
 
 def _listed(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
+    return (
+        value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
+    )
 
 
 def _json(value: Any, indent: str = "") -> str:

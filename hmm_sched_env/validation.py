@@ -121,7 +121,9 @@ def as_indices(values: Any, count: int | IntArray, place: str) -> IntArray:
     """Return `values` as C-ordered integers from 0 to `count` - 1."""
     array = np.asarray(values)
     if array.dtype.kind not in "iub":
-        found = repr(array.flat[0].item() if array.dtype != object else array.flat[0]) if array.size else "empty"
+        found = (
+            repr(array.flat[0].item() if array.dtype != object else array.flat[0]) if array.size else "empty"
+        )
         raise ValueError(f"{place} is {printable(found)[:80]}; it must be an integer index")
     outside = (array < 0) | (array >= count)
     if outside.any():

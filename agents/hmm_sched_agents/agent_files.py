@@ -9,7 +9,14 @@ import numpy as np
 import safetensors.numpy
 
 from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent, GreedyAgent, RandomAgent, ThresholdAgent
+from hmm_sched_agents.baselines import (
+    AlternatingAgent,
+    Eq114Agent,
+    FixedAgent,
+    GreedyAgent,
+    RandomAgent,
+    ThresholdAgent,
+)
 from hmm_sched_agents.learning.fitted import FittedAgent
 from hmm_sched_agents.learning.network import NetworkAgent
 from hmm_sched_agents.optimal.budgets import MixedAgent

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from hmm_sched_experiments.logs.replaying import replay, replay_timeline
     from hmm_sched_experiments.logs.steps import read_log
     from hmm_sched_experiments.papers.page import reproduce
-    from hmm_sched_experiments.plots.agents import plot_comparison, plot_learning_curve, plot_sensor_use, plot_trade_off
+    from hmm_sched_experiments.plots.agents import (
+        plot_comparison,
+        plot_learning_curve,
+        plot_sensor_use,
+        plot_trade_off,
+    )
     from hmm_sched_experiments.plots.beliefs import plot_measure, plot_policy
     from hmm_sched_experiments.plots.timelines import plot_timeline
     from hmm_sched_experiments.policies import policy_intervals, trade_off
@@ -35,9 +40,25 @@ _HOMES = {
 }
 
 __all__ = [
-    "compare", "decode_log", "fit_log", "load_results", "plot_comparison", "plot_learning_curve", "plot_measure", "plot_policy",
-    "plot_sensor_use", "plot_timeline", "plot_trade_off", "policy_intervals", "read_log", "replay", "replay_timeline", "reproduce",
-    "run_grid", "summarise", "trade_off",
+    "compare",
+    "decode_log",
+    "fit_log",
+    "load_results",
+    "plot_comparison",
+    "plot_learning_curve",
+    "plot_measure",
+    "plot_policy",
+    "plot_sensor_use",
+    "plot_timeline",
+    "plot_trade_off",
+    "policy_intervals",
+    "read_log",
+    "replay",
+    "replay_timeline",
+    "reproduce",
+    "run_grid",
+    "summarise",
+    "trade_off",
 ]
 
 

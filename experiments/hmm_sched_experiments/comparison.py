@@ -73,12 +73,20 @@ def with_own(own: Mapping[str, AgentLike], built_in: Mapping[str, AgentLike]) ->
 def describe(model: SensorModel, agent: AgentLike) -> str:
     """Return the setting of a baseline that has one."""
     names = model.sensor_names
-    if isinstance(agent, AlternatingAgent) and agent.sensors[0] != model.sleep and set(agent.sensors[1:]) <= {model.sleep}:
+    if (
+        isinstance(agent, AlternatingAgent)
+        and agent.sensors[0] != model.sleep
+        and set(agent.sensors[1:]) <= {model.sleep}
+    ):
         return f"{names[agent.sensors[0]]} every {len(agent.sensors)}"
     if isinstance(agent, GreedyAgent) and agent.cost_weight != 1:
         return f"cost_weight {agent.cost_weight:g}"
     if isinstance(agent, ThresholdAgent):
-        return f"{names[agent.above]} from {agent.threshold:.3g}" if agent.threshold <= 1 else f"always {names[agent.below]}"
+        return (
+            f"{names[agent.above]} from {agent.threshold:.3g}"
+            if agent.threshold <= 1
+            else f"always {names[agent.below]}"
+        )
     return ""
 
 
@@ -89,7 +97,13 @@ def _row(model: SensorModel, name: str, setting: str, loss: Evaluation, optimum:
         "setting": setting,
         "loss": loss.value,
         **{key: getattr(loss, key) for key in ("low", "high", "certified")},
-        **{"regret": regret.value, "regret_low": regret.low, "regret_high": regret.high},
-        **{"uncertainty": loss.uncertainty, "cost": loss.cost},
-        **{f"share:{sensor}": share for sensor, share in zip(model.sensor_names, loss.sensor_share, strict=True)},
+        "regret": regret.value,
+        "regret_low": regret.low,
+        "regret_high": regret.high,
+        "uncertainty": loss.uncertainty,
+        "cost": loss.cost,
+        **{
+            f"share:{sensor}": share
+            for sensor, share in zip(model.sensor_names, loss.sensor_share, strict=True)
+        },
     }

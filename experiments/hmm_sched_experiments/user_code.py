@@ -28,7 +28,9 @@ def import_reference(reference: str, folder: Path) -> Any:
     try:
         return getattr(importlib.import_module(module), name)
     except Exception as error:
-        raise ValueError(f"cannot load {quoted(reference)}: {type(error).__name__}: {printable(error)}") from error
+        raise ValueError(
+            f"cannot load {quoted(reference)}: {type(error).__name__}: {printable(error)}"
+        ) from error
 
 
 def open_agent(source: str) -> AgentLike:
@@ -54,5 +56,11 @@ def _open_sb3(path: str) -> AgentLike:
         contrib = importlib.import_module("sb3_contrib")
         kind = contrib.RecurrentPPO if "recurrent" in home else contrib.QRDQN
     else:
-        kind = stable_baselines3.DQN if "exploration_rate" in data else stable_baselines3.PPO if "clip_range" in data else stable_baselines3.A2C
+        kind = (
+            stable_baselines3.DQN
+            if "exploration_rate" in data
+            else stable_baselines3.PPO
+            if "clip_range" in data
+            else stable_baselines3.A2C
+        )
     return kind.load(path, device="cpu")

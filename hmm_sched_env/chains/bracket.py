@@ -62,7 +62,9 @@ class Bracket:
             self.low += rise
             yield min(self.high, known) - self.low
             regrets = split.action_values - split.action_values.min(axis=1, keepdims=True)
-            controller = merged.improve(split.points, split.order, split.visits, regrets <= 10 * gap, depth, tolerance)
+            controller = merged.improve(
+                split.points, split.order, split.visits, regrets <= 10 * gap, depth, tolerance
+            )
             if controller.high < self.high:
                 self.controller = controller
             earlier, gap = gap, min(self.high, known) - self.low

@@ -83,7 +83,11 @@ def _enlarged(graph: Graph) -> Graph:
     larger = _empty_graph(graph.beliefs.shape[1], 4 * len(graph.nodes), graph.period, graph.least_chance)
     found, _, edges = graph.counts
     _add_seeds(larger, graph.beliefs[:found], graph.nodes["phase"][:found].copy())
-    larger.nodes[:found], larger.edges[:edges], larger.counts[:] = graph.nodes[:found], graph.edges[:edges], graph.counts
+    larger.nodes[:found], larger.edges[:edges], larger.counts[:] = (
+        graph.nodes[:found],
+        graph.edges[:edges],
+        graph.counts,
+    )
     return larger
 
 
@@ -133,7 +137,9 @@ def _expand(tables: Tables, graph: Graph, sensors: IntArray) -> bool:
             if probability > 0:
                 edge = graph.edges[counts[EDGES]]
                 edge["probability"] = probability
-                edge["target"] = _find_or_add(graph, bits, (node["phase"] + 1) % graph.period, node["chance"] * probability)
+                edge["target"] = _find_or_add(
+                    graph, bits, (node["phase"] + 1) % graph.period, node["chance"] * probability
+                )
                 counts[EDGES] += 1
         node["sensor"], node["last_edge"] = sensor, counts[EDGES]
         counts[EXPANDED] += 1

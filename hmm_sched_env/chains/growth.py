@@ -6,13 +6,13 @@ import numpy as np
 
 from hmm_sched_env import belief
 from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.belief import Tables
 from hmm_sched_env.chains.merging import MergedChain
 from hmm_sched_env.chains.problem import Problem
-from hmm_sched_env.belief import Tables
-from hmm_sched_env.products import product
 from hmm_sched_env.chains.shelves import Shelves, least, make_scratch
 from hmm_sched_env.chains.splitting import SplitChain, Splits, mean_over_split
 from hmm_sched_env.compiled import kernel
+from hmm_sched_env.products import product
 
 _NEGLIGIBLE = 0.05
 _STRIDE, _DEEPEST = 1.4, 2048
@@ -33,9 +33,14 @@ def first_points(problem: Problem) -> FloatArray:
     return points[points.max(axis=1) < 1]
 
 
-def next_points(split: SplitChain, merged: MergedChain, count: int, merging_share: float, rng: np.random.Generator) -> FloatArray:
+def next_points(
+    split: SplitChain, merged: MergedChain, count: int, merging_share: float, rng: np.random.Generator
+) -> FloatArray:
     """Return about `count` new beliefs, apart from one another."""
-    sources = [(_splitting_errors(split, merged), (1 - merging_share) * count), (_merging_errors(split, merged), merging_share * count)]
+    sources = [
+        (_splitting_errors(split, merged), (1 - merging_share) * count),
+        (_merging_errors(split, merged), merging_share * count),
+    ]
     found = []
     for (beliefs, scores, distances), quota in sources:
         scores = scores * (distances > 1e-13)
@@ -44,15 +49,21 @@ def next_points(split: SplitChain, merged: MergedChain, count: int, merging_shar
         shares = quota * pooled / scores[best].sum()
         found.append(beliefs[best[taken[shares > _NEGLIGIBLE]]])
         # A successor that stands out heads a path that the set lacks, and one step a round would be too slow.
-        depths = np.minimum(_STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * split.problem.model.mixing_time))
+        depths = np.minimum(
+            _STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * split.problem.model.mixing_time)
+        )
         for row in np.flatnonzero(depths >= 2):
             draws = rng.random(int(depths[row]))
-            found.append(_follow(split.problem.tables, split.roots, split.policy, beliefs[best[taken[row]]], draws))
+            found.append(
+                _follow(split.problem.tables, split.roots, split.policy, beliefs[best[taken[row]]], draws)
+            )
     points = np.unique(np.concatenate(found), axis=0)
     return points[points.max(axis=1) < 1]
 
 
-def _likely_branches(split: SplitChain, points: IntArray, sensors: IntArray, visits: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+def _likely_branches(
+    split: SplitChain, points: IntArray, sensors: IntArray, visits: FloatArray
+) -> tuple[IntArray, IntArray, FloatArray]:
     """Return the rows, branches and flows of the busiest steps that these points take with these sensors."""
     first = split.splits.first_branch
     owners = np.repeat(np.arange(len(first) - 1), np.diff(first))
@@ -66,7 +77,9 @@ def _splitting_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     tables = split.problem.tables
     points, branches, flows = _likely_branches(split, np.arange(len(split.points)), split.policy, split.visits)
     _, successors = belief.update(tables, split.points[points], branches)
-    distances = belief.entropy(successors) - _after_split(split.splits, belief.entropy(split.points), points, branches)
+    distances = belief.entropy(successors) - _after_split(
+        split.splits, belief.entropy(split.points), points, branches
+    )
     # The planes know which directions matter in the long run. Entropy stands in where they are still coarse.
     errors = merged.value(successors) - _after_split(split.splits, merged.value(split.points), points, branches)
     errors += distances
@@ -81,7 +94,9 @@ def _merging_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     merged_into = split.points[before.points[last.successors[nodes, readings]]]
     errors = 2 * ((np.sqrt(successors) - np.sqrt(merged_into)) ** 2).sum(axis=1)
     # A successor that the set already holds was merged elsewhere by choice.
-    return _Candidates(successors, flows * errors * (split.splits.counts[last.points[nodes], branches] > 1), errors)
+    return _Candidates(
+        successors, flows * errors * (split.splits.counts[last.points[nodes], branches] > 1), errors
+    )
 
 
 @kernel
@@ -92,7 +107,9 @@ def _after_split(splits: Splits, values: FloatArray, points: IntArray, branches:
     return means
 
 
-def _take_apart(candidates: FloatArray, scores: FloatArray, radii: FloatArray, most: int) -> tuple[IntArray, FloatArray]:
+def _take_apart(
+    candidates: FloatArray, scores: FloatArray, radii: FloatArray, most: int
+) -> tuple[IntArray, FloatArray]:
     """Return the candidates that have no earlier one within their radius, each with the scores that it stands for."""
     stand_ins = _stand_ins(np.sqrt(2 * candidates), radii, most)
     taken = np.unique(stand_ins)
@@ -118,7 +135,9 @@ def _stand_ins(roots: FloatArray, radii: FloatArray, most: int) -> IntArray:
 
 
 @kernel
-def _follow(tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray) -> FloatArray:
+def _follow(
+    tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray
+) -> FloatArray:
     """Simulate a belief with the sensor of its nearest point, and return it at ever longer intervals."""
     n, now, kept, size, due = len(start), start.reshape(1, -1).copy(), np.empty((64, len(start))), 0, 1.0
     scratch = make_scratch(nearest, n)

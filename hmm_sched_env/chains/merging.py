@@ -49,7 +49,13 @@ class MergedChain:
         self._width = int(np.diff(problem.tables.first_branch).max())
 
     def improve(
-        self, points: FloatArray, order: IntArray, visits: FloatArray, allowed: BoolArray, depth: int, tolerance: float
+        self,
+        points: FloatArray,
+        order: IntArray,
+        visits: FloatArray,
+        allowed: BoolArray,
+        depth: int,
+        tolerance: float,
     ) -> Controller:
         """Build a ring of `depth` layers on the points, from the sensors `allowed` at each, and bound its loss."""
         ring = self._build(points, order, allowed, depth)
@@ -59,7 +65,9 @@ class MergedChain:
         layers, last = _restricted(ring, reached), reached[-1]
         lap, lap_work = self._lap(layers, [law[kept] for law, kept in zip(laws, reached, strict=True)])
         classes, sweeps = self.problem.state_classes, max(50, int(4e9 / lap_work))
-        planes, gain = settle(lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps)
+        planes, gain = settle(
+            lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps
+        )
         gains = np.array([gain[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
         # Less the gain of the steps between them, the planes of all layers are on one footing.
         level = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
@@ -73,14 +81,18 @@ class MergedChain:
             self._order = order
         return self._controller(np.concatenate([*level, planes]), float(self.problem.class_chances @ gains))
 
-    def _lap(self, layers: list[Layer], laws: list[FloatArray]) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
+    def _lap(
+        self, layers: list[Layer], laws: list[FloatArray]
+    ) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
         """Return the function from the last layer's planes to every layer's one lap on, and the work of a call."""
         losses = [self._losses(layer, law) for layer, law in zip(layers, laws, strict=True)]
         work = sum(len(layer.points) * self._node_work + 100_000 for layer in layers)
 
         def lap(planes: FloatArray) -> list[FloatArray]:
             self._budget.spend(work)
-            return [planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)]
+            return [
+                planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)
+            ]
 
         return lap, work
 
@@ -97,8 +109,9 @@ class MergedChain:
         rounding = 1e-10 + 1e-14 * np.abs(planes).max()
         planes -= planes.min(axis=0)
         # An agent sees float32, so it may pick a plane that is higher than the lowest by this much on average.
-        misread = 2.01 * _FLOAT32_ERROR * (planes @ self.problem.occupancy).min()
-        return Controller(planes, np.concatenate([layer.sensors for layer in self.layers]), gain + rounding + misread)
+        sensors = np.concatenate([layer.sensors for layer in self.layers])
+        misread = 2.01 * _FLOAT32_ERROR * (planes @ self.problem.occupancy).min() if np.ptp(sensors) else 0.0
+        return Controller(planes, sensors, gain + rounding + misread)
 
     def _build(self, points: FloatArray, order: IntArray, allowed: BoolArray, depth: int) -> list[Layer]:
         """Back the planes up into `depth` layers, after one backup that gives every point a plane."""
@@ -110,7 +123,11 @@ class MergedChain:
         offered[allowed] = np.vecdot(losses, points[options[:, 0]])
         for turn in range(depth + 1):
             shelves = shelve(self._planes, order if turn else self._order)
-            layer = Layer(np.arange(len(points)), np.empty(len(points), np.int64), np.empty((len(points), self._width), np.int64))
+            layer = Layer(
+                np.arange(len(points)),
+                np.empty(len(points), np.int64),
+                np.empty((len(points), self._width), np.int64),
+            )
             for part in chunks(order, 256):
                 self._budget.spend(_choose(problem.tables, shelves, predicted, offered, part, layer))
             layers.append(layer)
@@ -182,7 +199,11 @@ def _reachable(layers: list[Layer], start: int) -> list[BoolArray]:
 
 def _restricted(layers: list[Layer], kept: list[BoolArray]) -> list[Layer]:
     return [
-        Layer(layer.points[kept[k]], layer.sensors[kept[k]], (np.cumsum(kept[k - 1]) - 1)[layer.successors[kept[k]]])
+        Layer(
+            layer.points[kept[k]],
+            layer.sensors[kept[k]],
+            (np.cumsum(kept[k - 1]) - 1)[layer.successors[kept[k]]],
+        )
         for k, layer in enumerate(layers)
     ]
 

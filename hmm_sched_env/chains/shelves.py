@@ -65,7 +65,13 @@ def _filled(rows: np.ndarray) -> np.ndarray:
 @kernel
 def make_scratch(shelves: Shelves, dimensions: int) -> Scratch:
     floors = np.empty((len(shelves.floors) // dimensions, SHELF))
-    return Scratch(np.empty(dimensions), np.empty(dimensions, np.int64), floors, np.empty((1, SHELF)), np.zeros(1, np.int64))
+    return Scratch(
+        np.empty(dimensions),
+        np.empty(dimensions, np.int64),
+        floors,
+        np.empty((1, SHELF)),
+        np.zeros(1, np.int64),
+    )
 
 
 @inlined

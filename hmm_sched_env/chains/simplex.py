@@ -75,7 +75,12 @@ def best_mixture(
     n, m, size, query = len(belief), 0, 0, tableau.query
     for state in range(n):
         if belief[state] > 0:
-            tableau.states[m], tableau.basis[m], tableau.vectors[0, m], tableau.vectors[1, m] = state, -1, 1.0, 0.0
+            tableau.states[m], tableau.basis[m], tableau.vectors[0, m], tableau.vectors[1, m] = (
+                state,
+                -1,
+                1.0,
+                0.0,
+            )
             m += 1
     if m == 1 or count == 1:  # A corner, or a point of the set.
         return count
@@ -95,7 +100,9 @@ def best_mixture(
             guess = -market.worth_of_entropy * np.log(probability) if is_new and turn == 0 else 0.0
             query[tableau.states[row]] = guess + max(0.0, tableau.vectors[1, row]) / max(probability, 1e-200)
         before = size
-        for k in range(_search(market.shelves, tableau, scratch, np.inf if is_new and turn == 0 else -tolerance, 2 * m + 8)):
+        for k in range(
+            _search(market.shelves, tableau, scratch, np.inf if is_new and turn == 0 else -tolerance, 2 * m + 8)
+        ):
             size += _offer(market, int(tableau.found[0, k]), belief, m, tableau, size)
         if size == before:
             break
@@ -135,7 +142,11 @@ def _offer(market: Market, point: int, belief: FloatArray, m: int, tableau: Tabl
         largest = max(largest, tableau.columns[column, row])
     for row in range(m):
         tableau.columns[column, row] /= largest
-    tableau.ids[column], tableau.offers[0, column], tableau.offers[1, column] = point, market.worth[point] / largest, largest
+    tableau.ids[column], tableau.offers[0, column], tableau.offers[1, column] = (
+        point,
+        market.worth[point] / largest,
+        largest,
+    )
     return largest < 1e100
 
 
@@ -188,7 +199,13 @@ def _optimise(tableau: Tableau, m: int, size: int, tolerance: float) -> int:
 
 @kernel
 def _read_off(
-    market: Market, belief: FloatArray, m: int, tableau: Tableau, targets: np.ndarray, weights: FloatArray, count: int
+    market: Market,
+    belief: FloatArray,
+    m: int,
+    tableau: Tableau,
+    targets: np.ndarray,
+    weights: FloatArray,
+    count: int,
 ) -> int:
     """Replace the old mixture if the basic solution is worth more and rebuilds the belief."""
     solution, left, advantage, size = tableau.vectors[0], tableau.vectors[2], 0.0, 0

@@ -49,7 +49,9 @@ class SplitChain:
         self.splits = Splits(*(np.concatenate(pair) for pair in pairs), *self.splits[5:])
         self.points = np.concatenate([self.points, points])
         self._refine(market, new, guides, np.zeros(self.splits.losses.shape, bool), tolerance)
-        self.values = np.append(self.values, action_values(self.splits, self.values)[new].min(axis=1) - self._gain)
+        self.values = np.append(
+            self.values, action_values(self.splits, self.values)[new].min(axis=1) - self._gain
+        )
         self.visits = np.append(self.visits, np.zeros(len(points)))
         self._shelve()
 
@@ -64,7 +66,9 @@ class SplitChain:
 
         for _ in range(2):  # The second time, only sensors that have just become the best are refined.
             self._refine(self._market(), self.order, np.arange(len(self.points)), fresh, tolerance)
-            self.values, gain = settle(backup, self.values, classes, tolerance, sweeps=max(100, int(4e9 / sweep_work)))
+            self.values, gain = settle(
+                backup, self.values, classes, tolerance, sweeps=max(100, int(4e9 / sweep_work))
+            )
         # Telling the policy which closed class the chain ends in is one more free signal.
         gains = [gain[classes == label].min() for label in range(len(self.problem.class_chances))]
         self._gain = float(self.problem.class_chances @ gains)
@@ -89,10 +93,14 @@ class SplitChain:
         shelves = shelve(np.column_stack([points, -worth]), self.order)
         return Market(points, worth, shelves, max(0.0, worth @ entropy) / (entropy @ entropy + 1e-300))
 
-    def _refine(self, market: Market, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float) -> None:
+    def _refine(
+        self, market: Market, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float
+    ) -> None:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
             predicted = self.problem.predict(self.points[part])
-            work = _refine(self.problem.tables, self.splits, self.values, market, part, guides, predicted, fresh, tolerance)
+            work = _refine(
+                self.problem.tables, self.splits, self.values, market, part, guides, predicted, fresh, tolerance
+            )
             self._budget.spend(work)
 
     def _split_on_corners(self, points: FloatArray) -> Splits:
@@ -184,7 +192,11 @@ def _refine(
     """
     n = predicted.shape[1]
     tableau, scratch = make_tableau(n, len(market.shelves.ids) // SHELF), make_scratch(market.shelves, n + 1)
-    successor, choices, guide_choices = np.empty((1, n)), np.empty(len(tables.costs)), np.empty(len(tables.costs))
+    successor, choices, guide_choices = (
+        np.empty((1, n)),
+        np.empty(len(tables.costs)),
+        np.empty(len(tables.costs)),
+    )
     for row, point in enumerate(points):
         for sensor in range(len(choices)):
             choices[sensor] = _action_value(splits, values, point, sensor)
@@ -193,7 +205,9 @@ def _refine(
             sensor = choices.argmin()
             first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
             # A sensor that is far from the best needs only to be shown so.
-            slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (last - first)
+            slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (
+                last - first
+            )
             for branch in range(first, last):
                 chance = belief.condition(predicted, row, tables.likelihood, branch, successor, 0)
                 if chance > slack:
@@ -221,7 +235,10 @@ def _visit(splits: Splits, policy: IntArray, visits: FloatArray, steps: int) -> 
         for point in range(len(visits)):
             if visits[point] > 1e-30:
                 for branch in range(splits.first_branch[policy[point]], splits.first_branch[policy[point] + 1]):
-                    flow, first = 0.75 * visits[point] * splits.chances[point, branch], splits.first_slot[branch]
+                    flow, first = (
+                        0.75 * visits[point] * splits.chances[point, branch],
+                        splits.first_slot[branch],
+                    )
                     for slot in range(first, first + splits.counts[point, branch]):
                         after[splits.targets[point, slot]] += flow * splits.weights[point, slot]
         visits = after

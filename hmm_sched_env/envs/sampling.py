@@ -86,6 +86,8 @@ def _fill_slots(matrix: FloatArray, laws: NDArray[np.void], slots: NDArray[np.vo
                 if donor == size:
                     break
                 own[short]["outcomes"][1] = own[donor]["outcomes"][0]
-                own[short]["cut"] = (np.uint64(short) << np.uint64(shift)) + np.uint64(held[short] * (1 << shift - 1) * 2)
+                own[short]["cut"] = (np.uint64(short) << np.uint64(shift)) + np.uint64(
+                    held[short] * (1 << shift - 1) * 2
+                )
                 held[donor] = max(0.0, held[donor] - (1 - held[short]))
                 short = donor

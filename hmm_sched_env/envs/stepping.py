@@ -34,7 +34,12 @@ def draw_starts(sampler: Sampler, hidden: NDArray[np.void], rows: IntArray) -> N
 
 @kernel
 def advance(
-    arrays: WorldArrays, sensors: IntArray, observations: Observation, rewards: FloatArray, first: int, last: int
+    arrays: WorldArrays,
+    sensors: IntArray,
+    observations: Observation,
+    rewards: FloatArray,
+    first: int,
+    last: int,
 ) -> None:
     """Step worlds `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
     tables, sampler, hidden, beliefs = arrays
@@ -49,7 +54,9 @@ def advance(
             worlds[row]["state"] = draw(sampler, np.uint64(worlds[row]["state"]), bits)
         for row in range(len(rows)):
             worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
-            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits)
+            worlds[row]["reading"] = draw(
+                sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits
+            )
         predicted = product(rows, tables.transition)
         if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
             _condition_rows(tables, predicted, chosen, worlds, rows)

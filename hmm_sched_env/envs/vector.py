@@ -72,7 +72,9 @@ class SensorVectorEnv(VectorEnv):
         """A copy of the hidden states."""
         return self._worlds.hidden["state"].astype(np.int64)
 
-    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: Seed = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             mask = np.asarray(mask)
@@ -100,7 +102,12 @@ class SensorVectorEnv(VectorEnv):
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             final = np.fromiter(observations, object, self.num_envs)
             final[~truncated] = None
-            info = {"final_obs": final, "_final_obs": truncated.copy(), "final_info": {}, "_final_info": truncated.copy()}
+            info = {
+                "final_obs": final,
+                "_final_obs": truncated.copy(),
+                "final_info": {},
+                "_final_info": truncated.copy(),
+            }
             observations = self._restart(truncated)
         return observations, rewards, terminated, truncated, info
 
@@ -110,7 +117,10 @@ class SensorVectorEnv(VectorEnv):
         fresh = self._deadlines == self._clock + self._limit
         return tuple(
             rendering.render(
-                self.render_mode, self._worlds, row, None if self._sensors is None or fresh[row] else self._sensors[row]
+                self.render_mode,
+                self._worlds,
+                row,
+                None if self._sensors is None or fresh[row] else self._sensors[row],
             )
             for row in range(self.num_envs)
         )
@@ -127,7 +137,9 @@ class SensorVectorEnv(VectorEnv):
             raise RuntimeError("call reset() before step()")
         ended = self._deadlines <= self._clock
         if self.autoreset_mode is AutoresetMode.DISABLED:
-            raise RuntimeError(f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}")
+            raise RuntimeError(
+                f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}"
+            )
         self._clock += 1
         streams = self._worlds.hidden["stream"][ended]
         _, rewards = self._worlds.step(sensors)

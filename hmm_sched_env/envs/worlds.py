@@ -62,7 +62,9 @@ class Worlds:
         """Return one valid sensor for each world, as `step` needs them."""
         sensors = np.asarray(actions)
         if sensors.shape != (self.count,):
-            raise ValueError(f"the actions have shape {sensors.shape}; each of {self.count} environments needs one")
+            raise ValueError(
+                f"the actions have shape {sensors.shape}; each of {self.count} environments needs one"
+            )
         if sensors.dtype is _INT64 and sensors.flags.carray and self._all_below(sensors, self._n_sensors):
             return sensors
         return as_indices(sensors, self._n_sensors, "the action")
@@ -83,7 +85,9 @@ class Worlds:
 
     def _bind(self) -> None:
         model = self.model
-        sampler = make_sampler([model.transition, *(sensor.matrix for sensor in model.sensors), model.start[None]])
+        sampler = make_sampler(
+            [model.transition, *(sensor.matrix for sensor in model.sensors), model.start[None]]
+        )
         self._n_sensors = model.n_sensors
         self._arrays = stepping.WorldArrays(model.tables, sampler, self.hidden, self.beliefs)
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)

@@ -73,7 +73,10 @@ def fit(
         restarts: How many random starts to try without `initial`.
     """
     pseudocount, tol = as_number(pseudocount, "pseudocount", least=0), as_number(tol, "tol", least=0)
-    max_iterations, restarts = as_count(max_iterations, "max_iterations", least=0), as_count(restarts, "restarts")
+    max_iterations, restarts = (
+        as_count(max_iterations, "max_iterations", least=0),
+        as_count(restarts, "restarts"),
+    )
     shape = outline(readings, n_states, labels, initial)
     log = make_log(shape, readings, lengths)
     if len(log.readings) == 0:
@@ -82,7 +85,9 @@ def fit(
         if labels is not None:
             return _count(shape, log, state_indices(shape, labels, len(log.readings)), pseudocount)
         rng, beliefs = np.random.default_rng(seed), new_table(len(log.readings), shape.n_states)
-        starts = [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
+        starts = (
+            [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
+        )
         climbs = [_Climb(shape, log, beliefs, start, pseudocount) for start in starts]
         for cap, survivors in [(min(_TRIAL_ITERATIONS, max_iterations), _FINALISTS), (max_iterations, 1)]:
             for climb in climbs:
@@ -98,7 +103,9 @@ def fit(
 class _Climb:
     """Baum-Welch from one starting point."""
 
-    def __init__(self, shape: SensorModel, log: Log, beliefs: FloatArray, parameters: _Parameters, pseudocount: float) -> None:
+    def __init__(
+        self, shape: SensorModel, log: Log, beliefs: FloatArray, parameters: _Parameters, pseudocount: float
+    ) -> None:
         self._shape, self._log, self._beliefs, self._pseudocount = shape, log, beliefs, pseudocount
         self.history: list[float] = []
         self._expect(parameters)
@@ -139,16 +146,26 @@ def _count(shape: SensorModel, log: Log, states: IntArray, pseudocount: float) -
 def _normalised(shape: SensorModel, counts: _Parameters, pseudocount: float, old: _Parameters) -> _Parameters:
     """Return frequencies with the zeros of `shape`. A row with no counts keeps its old probabilities."""
     first = shape.tables.first_branch
-    start, moves, seen = ((count + pseudocount) * (mask > 0) for count, mask in zip(counts, _parameters_of(shape), strict=True))
-    totals = start.sum(), moves.sum(axis=1, keepdims=True), np.repeat(np.add.reduceat(seen, first[:-1]), np.diff(first), axis=0)
+    start, moves, seen = (
+        (count + pseudocount) * (mask > 0) for count, mask in zip(counts, _parameters_of(shape), strict=True)
+    )
+    totals = (
+        start.sum(),
+        moves.sum(axis=1, keepdims=True),
+        np.repeat(np.add.reduceat(seen, first[:-1]), np.diff(first), axis=0),
+    )
     triples = zip((start, moves, seen), totals, old, strict=True)
-    return _Parameters(*(np.divide(count, total, out=before.copy(), where=total > 0) for count, total, before in triples))
+    return _Parameters(
+        *(np.divide(count, total, out=before.copy(), where=total > 0) for count, total, before in triples)
+    )
 
 
 def _random_start(shape: SensorModel, log: Log, rng: np.random.Generator, attempt: int) -> _Parameters:
     """Return sensors that scatter round the log's frequencies, on a chain that is sticky in three attempts of four."""
     n, branches = shape.n_states, len(shape.tables.likelihood)
-    frequencies = 1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
+    frequencies = (
+        1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
+    )
     stickiness = 0.0 if attempt % 4 == 3 else rng.uniform(0.5, 0.95)
     moves = stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)
     counts = _Parameters(np.ones(n), moves, frequencies * rng.exponential(size=(branches, n)))

@@ -45,7 +45,10 @@ class OnlineFilter:
 
     def skip(self, steps: int) -> None:
         """Move the chain `steps` times, in time that grows with their logarithm."""
-        power, belief = self.model.transition, logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
+        power, belief = (
+            self.model.transition,
+            logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief,
+        )
         while steps:
             if steps & 1:
                 belief = np.logaddexp.reduce(belief[:, None] + logs_of(power), axis=0)
@@ -56,7 +59,9 @@ class OnlineFilter:
 
     def restore(self, belief: ArrayLike, log_belief: ArrayLike | None) -> None:
         self.beliefs = self.model.as_beliefs(belief).reshape(1, self.model.n_states)
-        self.log_belief = None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
+        self.log_belief = (
+            None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
+        )
 
     def _adopt(self, log_belief: FloatArray) -> None:
         self.beliefs = np.exp(log_belief)[None]

@@ -62,7 +62,9 @@ def forward(chain: Chain, log: Log, first: int, last: int, carry: FloatArray, ou
 
 
 @inlined
-def _forward(chain: Chain, log: Log, first: int, last: int, carry: FloatArray, out: FloatArray, masses: FloatArray) -> float:
+def _forward(
+    chain: Chain, log: Log, first: int, last: int, carry: FloatArray, out: FloatArray, masses: FloatArray
+) -> float:
     """The two rows of `masses` take turns. They are rescaled seldom, so that no step waits for a division."""
     n, now, scaled_away, total = carry.shape[1], np.uint64(0), 0.0, 1.0
     for state in range(n):
@@ -104,12 +106,18 @@ def _is_faint(masses: FloatArray, row: int, n: int) -> bool:
 
 
 @kernel
-def forward_runs(chain: Chain, log: Log, first_run: int, last_run: int, out: FloatArray, totals: FloatArray) -> None:
+def forward_runs(
+    chain: Chain, log: Log, first_run: int, last_run: int, out: FloatArray, totals: FloatArray
+) -> None:
     carry = np.empty((1, len(chain.start)))
     for run in range(first_run, last_run):
         for state in range(len(chain.start)):
             carry[0, state] = chain.start[state]
-        totals[run] = np.nan if chain.is_extreme else forward(chain, log, log.bounds[run], log.bounds[run + 1], carry, out)
+        totals[run] = (
+            np.nan
+            if chain.is_extreme
+            else forward(chain, log, log.bounds[run], log.bounds[run + 1], carry, out)
+        )
 
 
 @kernel
@@ -125,7 +133,13 @@ def backward_runs(chain: Chain, log: Log, runs: IntArray, beliefs: FloatArray, c
 
 @inlined
 def _backward(
-    chain: Chain, log: Log, run: int, beliefs: FloatArray, counts: Counts, start: FloatArray, scratch: FloatArray
+    chain: Chain,
+    log: Log,
+    run: int,
+    beliefs: FloatArray,
+    counts: Counts,
+    start: FloatArray,
+    scratch: FloatArray,
 ) -> None:
     """The chance of a move from i to j is filtered[i] * transition[i, j] * smoothed[j] / predicted[j]."""
     n, first, last = beliefs.shape[1], log.bounds[run], log.bounds[run + 1]

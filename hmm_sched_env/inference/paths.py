@@ -11,8 +11,8 @@ from hmm_sched_env.inference.filtering import check_table, log_likelihood
 from hmm_sched_env.inference.log_space import log_panels, logs_of
 from hmm_sched_env.inference.readings import Log, make_log
 from hmm_sched_env.lanes import WIDTH, full, load, max_shifted, store
-from hmm_sched_env.products import Panels
 from hmm_sched_env.model import SensorModel
+from hmm_sched_env.products import Panels
 from hmm_sched_env.progress import working
 
 
@@ -58,7 +58,9 @@ def _decode(logs: _Logs, log: Log, scores: FloatArray, path: IntArray) -> bool:
 
 
 @inlined
-def _decode_run(logs: _Logs, log: Log, first: int, last: int, scores: FloatArray, best: FloatArray, path: IntArray) -> bool:
+def _decode_run(
+    logs: _Logs, log: Log, first: int, last: int, scores: FloatArray, best: FloatArray, path: IntArray
+) -> bool:
     """`scores` gets the log probability of the best path into each state at each step."""
     n, (starts, rows, values) = scores.shape[1], logs.onward
     for state in range(n):

@@ -12,7 +12,9 @@ from hmm_sched_env.validation import as_number
 _WORK = 2e10  # about 4 s
 
 
-def entropy_rate(model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None) -> Estimate:
+def entropy_rate(
+    model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
+) -> Estimate:
     """Return the long-run entropy of a sensor's next reading given its earlier ones, in nats.
 
     The search stops at a bracket `tol` wide, after `seconds`, or by default after about 4 s of work.
@@ -31,7 +33,9 @@ def estimation_entropy(
     return _average_entropy(model, model.sensors[model.index_of(sensor)].matrix, model.transition, tol, seconds)
 
 
-def _average_entropy(model: SensorModel, matrix: FloatArray, view: FloatArray, tol: float, seconds: float | None) -> Estimate:
+def _average_entropy(
+    model: SensorModel, matrix: FloatArray, view: FloatArray, tol: float, seconds: float | None
+) -> Estimate:
     """Bracket the long-run average entropy of z @ view, under one sensor."""
     alone, deadline = SensorModel(model.transition, [matrix], start=model.start), Deadline(seconds)
     # Knowing the last state, and knowing nothing, give bounds that need no search.

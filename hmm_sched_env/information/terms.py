@@ -29,7 +29,9 @@ class EntropyTerms:
     estimation_entropy: FloatArray
 
 
-def entropy_terms(model: SensorModel, count: int, sensor: int | str = 0, *, first: ArrayLike | None = None) -> EntropyTerms:
+def entropy_terms(
+    model: SensorModel, count: int, sensor: int | str = 0, *, first: ArrayLike | None = None
+) -> EntropyTerms:
     """Return terms 0 to `count` - 1. From a stationary start they fall towards the two limits.
 
     Args:
@@ -48,7 +50,9 @@ def entropy_terms(model: SensorModel, count: int, sensor: int | str = 0, *, firs
     law = model.start @ model.transition if first is None else model.as_beliefs(first, "first").reshape(n)
     emits, moves = cut_into_panels(matrix), model.tables.transition
     # With no move before it, an outcome only conditions. The move follows.
-    tables = model.tables._replace(transition=cut_into_panels(np.eye(n)), likelihood=np.ascontiguousarray(matrix.T).copy())
+    tables = model.tables._replace(
+        transition=cut_into_panels(np.eye(n)), likelihood=np.ascontiguousarray(matrix.T).copy()
+    )
     terms, block = np.zeros((2, count)), max(1, _BLOCK_ENTRIES // (n * width))
     pending = [(0, np.ones(1), law[None])]
     with working("Summing sequences"):

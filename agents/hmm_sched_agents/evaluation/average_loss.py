@@ -54,7 +54,9 @@ def evaluate(
         promise = agent.certificate(model) if memoryless and isinstance(agent, Agent) else None
         if promise and promise.width <= _BEYOND_SIMULATION:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(model, agent) // 4
-        simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(model)
+        simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(
+            model
+        )
     if promise and (proven is None or promise.width < proven.width):
         proven = Evaluation.of(model, promise, simulated.sensor_share)
     best = proven if proven and proven.width <= max(simulated.width, _BEYOND_SIMULATION) else simulated

@@ -32,7 +32,9 @@ class Runs(NamedTuple):
         loss = interval(self.losses, self.bias)
         least, most = model.loss_range
         low, high = max(loss.low, min(least, loss.value)), min(loss.high, max(most, loss.value))
-        return Evaluation.of(model, Estimate(loss.value, low, high, False, timed_out=self.timed_out), self.shares.mean(axis=0))
+        return Evaluation.of(
+            model, Estimate(loss.value, low, high, False, timed_out=self.timed_out), self.shares.mean(axis=0)
+        )
 
 
 def evaluation_seed(seed: int) -> np.random.SeedSequence:
@@ -105,7 +107,9 @@ def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
     skew = float(np.mean((samples - mean) ** 3) / deviation**3) if deviation > 1e-50 else 0.0
     shift = skew * (2 * t**2 + 1) / (6 * math.sqrt(count))  # Johnson (1978)
     error = deviation / math.sqrt(count)
-    return Estimate(mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False)
+    return Estimate(
+        mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False
+    )
 
 
 def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool) -> Runs:
@@ -114,14 +118,19 @@ def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool
 
 
 class _Runner:
-    def __init__(self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline) -> None:
+    def __init__(
+        self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline
+    ) -> None:
         self._worlds, self._driver, self._deadline = worlds, driver, deadline
         self._observations = worlds.reset(seed)
         self.timed_out = False
 
     def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
         """Return each run's total loss and its uses of each sensor."""
-        losses, uses = np.zeros(self._worlds.count), np.zeros((self._worlds.count, self._worlds.model.n_sensors))
+        losses, uses = (
+            np.zeros(self._worlds.count),
+            np.zeros((self._worlds.count, self._worlds.model.n_sensors)),
+        )
         for _ in range(steps):
             self.timed_out = self._driver.started and self._deadline.passed
             if self.timed_out:

@@ -23,7 +23,7 @@ from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import as_count
 
 E = lambda k, d: type(d)(os.environ.get(k, d))
-_ROUNDS, _WORLDS, _IMPROVEMENTS = E("RO",7), 96, 6
+_ROUNDS, _WORLDS, _IMPROVEMENTS = E("RO", 7), 96, 6
 
 
 class Features:
@@ -32,7 +32,9 @@ class Features:
     def __init__(self, model: SensorModel, horizons: Sequence[int], hinges: ArrayLike) -> None:
         self.horizons = [as_count(horizon, "a horizon", least=0) for horizon in horizons]
         self.hinges = as_finite(hinges, (model.n_states + 1, None), "hinges")  # The last row holds the offsets.
-        self._powers = np.hstack([np.linalg.matrix_power(model.transition, horizon) for horizon in self.horizons])
+        self._powers = np.hstack(
+            [np.linalg.matrix_power(model.transition, horizon) for horizon in self.horizons]
+        )
         self.size = model.n_states + len(self.horizons) + self.hinges.shape[1]
 
     def __call__(self, beliefs: FloatArray) -> FloatArray:
@@ -66,7 +68,11 @@ class FittedAgent(TrainedAgent):
         self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
         self.features = Features(model, horizons, hinges)
         self.weights = as_finite(weights, (self.features.size,), "weights")
-        self.nanoseconds = len(model.tables.likelihood) * (self.features.size + 5 * model.n_states) * (0.6 + model.n_states / 30)
+        self.nanoseconds = (
+            len(model.tables.likelihood)
+            * (self.features.size + 5 * model.n_states)
+            * (0.6 + model.n_states / 30)
+        )
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         """Return the fitted relative cost to go from each belief."""
@@ -74,7 +80,9 @@ class FittedAgent(TrainedAgent):
 
     def action_values(self, beliefs: FloatArray) -> FloatArray:
         model = self.model
-        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(model, beliefs, self.value)
+        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(
+            model, beliefs, self.value
+        )
 
     def choose(self, beliefs: FloatArray) -> IntArray:
         return self.action_values(beliefs).argmin(axis=1)
@@ -86,11 +94,13 @@ class FittedAgent(TrainedAgent):
 
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
     n, rng = model.n_states, np.random.default_rng([seed, 2])
-    n_samples, n_hinges = (E("SA",4000), min(E("HI",128), 24 * n)) if n <= 16 else (E("SB",16_000), E("HB",512))
-    length = int(np.clip(1.5 * model.mixing_time, 100, E("LE",800)))
+    n_samples, n_hinges = (
+        (E("SA", 4000), min(E("HI", 128), 24 * n)) if n <= 16 else (E("SB", 16_000), E("HB", 512))
+    )
+    length = int(np.clip(1.5 * model.mixing_time, 100, E("LE", 800)))
     rounds = _ROUNDS if steps is None else max(2, steps // (length * _WORLDS))
     length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
-    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), E("HO",3)).astype(int)).tolist()]
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), E("HO", 3)).astype(int)).tolist()]
     agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
     pool, slowest = np.empty((0, n)), 0.0
     for turn in range(rounds):
@@ -119,7 +129,9 @@ def _bend(distances: FloatArray) -> FloatArray:
     return distances
 
 
-def _run(agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline) -> tuple[float, FloatArray]:
+def _run(
+    agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline
+) -> tuple[float, FloatArray]:
     """Return the agent's loss, from the worlds that follow it strictly, and a sample of all worlds' beliefs."""
     model, strict = agent.model, _WORLDS // 2
     worlds = Worlds(model, _WORLDS, threads=1)
@@ -145,11 +157,16 @@ def _run(agent: FittedAgent, length: int, count: int, rng: np.random.Generator, 
 
 def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
     """Return planes that each pass between two sampled beliefs, so that there are most where beliefs are."""
-    one, others = np.sqrt(pool[rng.integers(len(pool), size=count)]), np.sqrt(pool[rng.integers(len(pool), size=(count, E("NB",16)))])
+    one, others = (
+        np.sqrt(pool[rng.integers(len(pool), size=count)]),
+        np.sqrt(pool[rng.integers(len(pool), size=(count, E("NB", 16)))]),
+    )
     ranks = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
-    other = others[np.arange(count), ranks[np.arange(count), (E("NB",16) ** rng.random(count)).astype(int) - 1]]  # often near
+    other = others[
+        np.arange(count), ranks[np.arange(count), (E("NB", 16) ** rng.random(count)).astype(int) - 1]
+    ]  # often near
     lengths = np.linalg.norm(one - other, axis=1, keepdims=True)
-    normals = (one - other) / (lengths + 1e-12) / (E("SM",0.3) * lengths + E("S0",0.03))
+    normals = (one - other) / (lengths + 1e-12) / (E("SM", 0.3) * lengths + E("S0", 0.03))
     between = one + rng.random((count, 1)) * (other - one)
     return np.vstack([normals.T, -np.vecdot(normals, between)])
 
@@ -163,10 +180,13 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     centre = now.mean(axis=0)
     now -= centre
     spread, axes = np.linalg.eigh(now.T @ now / len(pool))
-    basis = axes / np.sqrt(np.maximum(spread, 0) + E("RI",1e-7) * spread[-1] + 1e-300)
+    basis = axes / np.sqrt(np.maximum(spread, 0) + E("RI", 1e-7) * spread[-1] + 1e-300)
     tests = (now @ basis).T / len(pool)
-    discount = 1 - 1 / (E("DI",20.) * max(model.mixing_time, 10))
-    policy, weights = agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1), np.zeros(features.size)
+    discount = 1 - 1 / (E("DI", 20.0) * max(model.mixing_time, 10))
+    policy, weights = (
+        agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1),
+        np.zeros(features.size),
+    )
     for _ in range(_IMPROVEMENTS):
         system = np.eye(len(basis)) - discount * (tests @ after[rows, policy]) @ basis
         weights = basis @ np.linalg.solve(system, tests @ losses[rows, policy])

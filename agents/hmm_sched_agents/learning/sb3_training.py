@@ -28,7 +28,17 @@ from hmm_sched_env.chains.renewal import least_chance_to_reveal
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import listed
 
-_CHECKPOINTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # shares of the training; the end is scored too
+_CHECKPOINTS = (
+    0.05,
+    0.1,
+    0.2,
+    0.35,
+    0.5,
+    0.65,
+    0.8,
+    0.9,
+    0.95,
+)  # shares of the training; the end is scored too
 _TRAINING_SHARE = 0.88  # of `seconds`; the rest picks the best checkpoint
 
 
@@ -70,7 +80,9 @@ class _Supervisor(BaseCallback):
 
     def _on_step(self) -> bool:
         deadline = self._curve.deadline
-        spent = 0.0 if deadline.seconds is None else deadline.elapsed / (_TRAINING_SHARE * deadline.seconds + 1e-9)
+        spent = (
+            0.0 if deadline.seconds is None else deadline.elapsed / (_TRAINING_SHARE * deadline.seconds + 1e-9)
+        )
         self.progress = min(1.0, max(self.num_timesteps / self._steps, spent if self._paced_by_time else 0))
         self.timed_out = spent >= 1
         if self._due and self.progress >= self._due[0]:
@@ -117,7 +129,9 @@ def train_with_sb3(
         finalists = dict.fromkeys([agent, *curve.leaders(2)])
         agent = min(finalists, key=lambda each: supervisor.loss(each, effort=0.25, time_share=0.33))
     learner.policy.load_state_dict(supervisor.weights[agent])
-    if "learning_rate" not in overrides:  # The schedule holds the whole run, which must not be saved with the model.
+    if (
+        "learning_rate" not in overrides
+    ):  # The schedule holds the whole run, which must not be saved with the model.
         learner.learning_rate = recipe.learning_rate / 10
         learner._setup_lr_schedule()
     agent.sb3, agent.timed_out = learner, supervisor.timed_out
@@ -130,7 +144,9 @@ def to_numpy(learner: Any) -> NetworkAgent:
     modules = [*policy.mlp_extractor.policy_net, policy.action_net] if is_policy else policy.q_net.q_net
     features = policy.pi_features_extractor if is_policy else policy.q_net.features_extractor
     if type(features) is not LogFeatures:
-        raise ValueError("train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3")
+        raise ValueError(
+            "train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3"
+        )
     linear = [module for module in modules if isinstance(module, torch.nn.Linear)]
     return NetworkAgent(
         [layer.weight.detach().cpu().numpy().T for layer in linear],
@@ -143,24 +159,36 @@ def to_numpy(learner: Any) -> NetworkAgent:
 
 
 def _make_learner(
-    model: SensorModel, algorithm: str, recipe: Recipe, supervisor: _Supervisor, seed: int, overrides: dict[str, Any]
+    model: SensorModel,
+    algorithm: str,
+    recipe: Recipe,
+    supervisor: _Supervisor,
+    seed: int,
+    overrides: dict[str, Any],
 ) -> Any:
     kind = PPO if algorithm == "ppo" else DQN
     known = {*inspect.signature(kind).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}
     if unknown := set(overrides) - known:
-        raise ValueError(f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}")
+        raise ValueError(
+            f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}"
+        )
     settings = {"learning_rate": lambda _: recipe.learning_rate * (1 - supervisor.progress), "device": "cpu"}
     settings = settings | recipe.settings | overrides
     settings["policy_kwargs"] = {
         "activation_fn": torch.nn.ReLU,
         "features_extractor_class": LogFeatures,
         "features_extractor_kwargs": {"floor": recipe.floor, "scale": recipe.scale},
-        **({} if "optimizer_class" in settings["policy_kwargs"] else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}),
+        **(
+            {}
+            if "optimizer_class" in settings["policy_kwargs"]
+            else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}
+        ),
         **recipe.settings["policy_kwargs"],
         **settings["policy_kwargs"],
     }
     env: VecEnv = SensorVecEnv(model, settings.pop("n_envs", recipe.n_envs), reward="expected", threads=1)
     import os
+
     if algorithm == "ppo" or os.environ.get("CEN"):
         env = VecNormalize(_CentredRewards(env), norm_obs=False, gamma=settings["gamma"], clip_reward=1e9)
     learner = kind("MlpPolicy", env, seed=seed, **settings)

@@ -29,7 +29,9 @@ _FINEST = 2e-5  # Costs are simulated, so a narrower bracket at one multiplier w
 class MixedAgent(Randomised):
     """At each step, `eager`'s choice with probability `chance` and `frugal`'s otherwise."""
 
-    def __init__(self, frugal: Agent, eager: Agent, chance: float, *, seed: int | np.random.Generator | None = None) -> None:
+    def __init__(
+        self, frugal: Agent, eager: Agent, chance: float, *, seed: int | np.random.Generator | None = None
+    ) -> None:
         self.frugal, self.eager, self.chance = frugal, eager, as_number(chance, "chance", 0, 1)
         self.n_states, self.n_sensors = eager.n_states, eager.n_sensors
         self.nanoseconds = frugal.nanoseconds + eager.nanoseconds
@@ -74,22 +76,40 @@ def solve_within_budget(
                 break
             gain = frugal.uncertainty - offer.uncertainty + multiplier * (frugal.cost.value - offer.cost.value)
             frugal, eager = (offer, eager) if offer.cost.high <= budget else (frugal, offer)
-            if eager is None or gain <= max(tol, _FINEST) or eager.cost.value <= frugal.cost.value or deadline.passed:
+            if (
+                eager is None
+                or gain <= max(tol, _FINEST)
+                or eager.cost.value <= frugal.cost.value
+                or deadline.passed
+            ):
                 break
-            multiplier = max(0.0, (frugal.uncertainty - eager.uncertainty) / (eager.cost.value - frugal.cost.value))
+            multiplier = max(
+                0.0, (frugal.uncertainty - eager.uncertainty) / (eager.cost.value - frugal.cost.value)
+            )
         agent = _spend_the_rest(model, budget, frugal, eager, deadline) if eager else frugal.agent
     except KeyboardInterrupt:
         if not interruptible:
             raise
         agent, deadline = frugal.agent, Deadline(0)
     seconds = None if deadline.seconds is None else max(deadline.left() or 0, 0.5)
-    uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1)
+    uncertainty = evaluate(
+        model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1
+    )
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
-    return Solution(agent, float(low), float(max(low, uncertainty.high)), bool(certified), deadline.passed, float(best_multiplier))
+    return Solution(
+        agent,
+        float(low),
+        float(max(low, uncertainty.high)),
+        bool(certified),
+        deadline.passed,
+        float(best_multiplier),
+    )
 
 
-def offer_at(model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline) -> tuple[float, Offer | None]:
+def offer_at(
+    model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline
+) -> tuple[float, Offer | None]:
     """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest."""
     charged = model.replace(costs=multiplier * (model.costs - model.costs.min()))
     bracket = Bracket(Problem(charged)).narrow(tol, Budget(work, Deadline(deadline.left(0.6))))
@@ -111,14 +131,18 @@ def _offer(model: SensorModel, agent: Agent, deadline: Deadline, effort: float =
     return Offer(agent, cost, float((runs.losses - costs).mean()))
 
 
-def _spend_the_rest(model: SensorModel, budget: float, frugal: Offer, eager: Offer, deadline: Deadline) -> Agent:
+def _spend_the_rest(
+    model: SensorModel, budget: float, frugal: Offer, eager: Offer, deadline: Deadline
+) -> Agent:
     """Return the most eager mix whose cost stays within the budget, with 97.5% confidence."""
     best, below, above = frugal.agent, 0.0, 1.0
     spent, chance = frugal.cost.high, 0.5
     for _ in range(_MIXES):
         if budget - spent <= 0.003 * (budget - model.costs.min()) or deadline.passed:
             break
-        mixed = _offer(model, MixedAgent(frugal.agent, eager.agent, chance, seed=0), Deadline(deadline.left(0.2)))
+        mixed = _offer(
+            model, MixedAgent(frugal.agent, eager.agent, chance, seed=0), Deadline(deadline.left(0.2))
+        )
         if mixed.cost.high <= budget:
             best, below, spent = mixed.agent, chance, mixed.cost.high
         else:

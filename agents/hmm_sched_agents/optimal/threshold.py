@@ -47,7 +47,10 @@ class _Curve:
             self.plateaus.append(_Plateau(np.nextafter(threshold, -1), threshold, math.inf))
             return
         seen = visited.beliefs[visited.weights > _UNSEEN, 0].astype(np.float32).astype(float)
-        first, last = seen[seen < threshold].max(initial=-math.inf), seen[seen >= threshold].min(initial=math.inf)
+        first, last = (
+            seen[seen < threshold].max(initial=-math.inf),
+            seen[seen >= threshold].min(initial=math.inf),
+        )
         self.plateaus.append(_Plateau(first, last, visited.high))
 
     def best(self) -> _Plateau:
@@ -84,11 +87,15 @@ def optimal_threshold(model: SensorModel, *, seconds: float | None = None) -> Th
     curve = curves[1] if curves[1].best().loss < curves[0].best().loss - _TIE else curves[0]
     first, last, loss = curve.best()
     if loss == math.inf and not deadline.passed:
-        raise ValueError("the chain is too slow and the sensors too weak to enumerate any threshold's beliefs; use solve")
+        raise ValueError(
+            "the chain is too slow and the sensors too weak to enumerate any threshold's beliefs; use solve"
+        )
     return curve.agent(0.0 if first < 0 else (first + last) / 2)
 
 
-def threshold_losses(model: SensorModel, thresholds: ArrayLike, *, above: int = 0, below: int = 1) -> list[Estimate]:
+def threshold_losses(
+    model: SensorModel, thresholds: ArrayLike, *, above: int = 0, below: int = 1
+) -> list[Estimate]:
     """Return the average loss at each threshold."""
     agents = [ThresholdAgent(threshold, above=above, below=below) for threshold in np.ravel(thresholds)]
     return [evaluate(model, agent) for agent in agents]

@@ -5,7 +5,14 @@ from functools import cache
 from typing import TypeVar
 
 from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.baselines import AlternatingAgent, Eq114Agent, FixedAgent, GreedyAgent, RandomAgent, ThresholdAgent
+from hmm_sched_agents.baselines import (
+    AlternatingAgent,
+    Eq114Agent,
+    FixedAgent,
+    GreedyAgent,
+    RandomAgent,
+    ThresholdAgent,
+)
 from hmm_sched_agents.evaluation.average_loss import evaluate
 from hmm_sched_agents.evaluation.simulation import default_steps, selection_seed, simulate
 from hmm_sched_agents.optimal.threshold import optimal_threshold
@@ -22,7 +29,9 @@ _LONGEST_PERIOD = 4096
 def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict[str, Agent]:
     """Return every baseline that applies to the model, by name. `seconds` caps the time spent on tuning."""
     deadline = Deadline(seconds)
-    agents: dict[str, Agent] = {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)}
+    agents: dict[str, Agent] = {
+        f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)
+    }
     if model.n_sensors == 1:
         return agents
     agents["alternating"] = AlternatingAgent(range(model.n_sensors))
@@ -34,7 +43,10 @@ def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict
     if why_not_special(model) is None:
         above, below = special_case(model).sensors
         agents["threshold-0.5"] = ThresholdAgent(0.5, above=above, below=below)
-        agents["eq114"], agents["best-threshold"] = Eq114Agent(model), optimal_threshold(model, seconds=deadline.left())
+        agents["eq114"], agents["best-threshold"] = (
+            Eq114Agent(model),
+            optimal_threshold(model, seconds=deadline.left()),
+        )
     return agents
 
 
@@ -49,7 +61,9 @@ def pick_best(model: SensorModel, agents: Iterable[SomeAgent], deadline: Deadlin
 
     def ranked(entrants: list[SomeAgent], effort: float, heat: Deadline) -> list[SomeAgent]:
         shares = (1 / left for left in range(len(entrants), 0, -1))
-        return sorted(entrants, key=lambda agent: rough_loss(model, agent, effort, Deadline(heat.left(next(shares)))))
+        return sorted(
+            entrants, key=lambda agent: rough_loss(model, agent, effort, Deadline(heat.left(next(shares))))
+        )
 
     entrants = list(agents)
     if len(entrants) > 3:
@@ -81,7 +95,9 @@ def best_timer(model: SensorModel, *, seconds: float | None = None) -> Alternati
         longest = min(_LONGEST_PERIOD, 16 * model.mixing_time)
         for period in (2**k for k in range(int(longest).bit_length())):
             for sensor in looks:
-                rough[sensor, period] = rough_loss(model, timer(model, sensor, period), 0.02, Deadline(deadline.left(0.1)))
+                rough[sensor, period] = rough_loss(
+                    model, timer(model, sensor, period), 0.02, Deadline(deadline.left(0.1))
+                )
             if deadline.passed or min(rough, key=rough.__getitem__)[1] * 8 <= period:
                 break
         sensor, period = min(rough, key=rough.__getitem__)
@@ -95,6 +111,8 @@ def _descend(loss: Callable[[int], float], period: int, longest: int) -> int:
     """Return a period that neither neighbour beats, where neighbours are at most 3% away."""
     stride = max(1, period // 4)
     while stride >= max(1, period // 32):
-        best = min((each for each in (period, period + stride, period - stride) if 1 <= each <= longest), key=loss)
+        best = min(
+            (each for each in (period, period + stride, period - stride) if 1 <= each <= longest), key=loss
+        )
         stride, period = stride // 2 if best == period else stride, best
     return period

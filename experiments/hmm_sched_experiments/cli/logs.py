@@ -19,10 +19,14 @@ _MOST_SHOWN = 12
 
 def fit(
     log: o.Log,
-    sensors: Annotated[list[str], Option("--sensor", metavar="COLUMN[=COST]", help="A column of readings. Repeat it.")],
+    sensors: Annotated[
+        list[str], Option("--sensor", metavar="COLUMN[=COST]", help="A column of readings. Repeat it.")
+    ],
     out: Annotated[Path, Option(metavar="MODEL", help="The .json or .yaml file to write.")],
     label: o.Label = None,
-    states: Annotated[int | None, Option(metavar="N", help="Learn this many hidden states, without labels.")] = None,
+    states: Annotated[
+        int | None, Option(metavar="N", help="Learn this many hidden states, without labels.")
+    ] = None,
     objective: o.Objective = "entropy",
     bins: Annotated[int, Option(help="Quantile bins for a column of numbers.")] = 4,
     run: o.Run = None,
@@ -42,12 +46,25 @@ def fit(
     with blaming(out):
         document_suffix(out)
     layout = {"run": run, "time": time, "step": step, "time_format": time_format}
-    found = fit_log(log, _costs(sensors), label=label, states=states, objective=objective or "entropy", bins=bins, seed=seed, **layout)
+    found = fit_log(
+        log,
+        _costs(sensors),
+        label=label,
+        states=states,
+        objective=objective or "entropy",
+        bins=bins,
+        seed=seed,
+        **layout,
+    )
     save_model(found.model, out)
     if as_json:
         quality = {key: getattr(found, key) for key in ("log_likelihood", "converged", "iterations")}
         return print_json({**quality, "model": model_to_data(found.model)})
-    how = "Counted from the labels" if label else f"Baum-Welch {'converged' if found.converged else 'hit its cap'} after {found.iterations} iterations"
+    how = (
+        "Counted from the labels"
+        if label
+        else f"Baum-Welch {'converged' if found.converged else 'hit its cap'} after {found.iterations} iterations"
+    )
     say(f"{how}; log-likelihood {found.log_likelihood:.1f}. Saved the model to {out}.")
     return _describe(found.model)
 
@@ -55,8 +72,12 @@ def fit(
 def decode(
     source: o.Model,
     log: o.Log,
-    method: Annotated[str, Option(metavar="NAME", help="filter, smooth (with hindsight) or viterbi (one path).")] = "filter",
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here and not to standard output.")] = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="filter, smooth (with hindsight) or viterbi (one path).")
+    ] = "filter",
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the CSV here and not to standard output.")
+    ] = None,
     run: o.Run = None,
     time: o.Time = None,
     step: o.Step = None,
@@ -95,7 +116,9 @@ def replay(
 
     o.check_outputs([source, log, *(agents or [])], plot=plot)
     model = o.open_model(source)
-    recording = Recording(model, log, label, {"run": run, "time": time, "step": step, "time_format": time_format})
+    recording = Recording(
+        model, log, label, {"run": run, "time": time, "step": step, "time_format": time_format}
+    )
     with keeping_stdout_clean():
         entrants = replay_entrants(model, o.open_agents(agents))
         table = score_all(recording, entrants)
@@ -109,7 +132,9 @@ def replay(
             save_figure(figure, plot)
     if as_json:
         return print_json({"agents": table.to_dict("records")})
-    headings = ["agent", ">looks", ">look rate", ">cost", ">entropy", ">accuracy", ">log loss"][: 7 if label else 5]
+    headings = ["agent", ">looks", ">look rate", ">cost", ">entropy", ">accuracy", ">log loss"][
+        : 7 if label else 5
+    ]
     rows = (
         [f"{row.name} ({row.setting})" if row.setting else row.name, f"{row.looks:,}", percent(row.look_rate)]
         + [f"{row.cost:.4g}", f"{row.entropy:.4f}", percent(row.accuracy), f"{row.log_loss:.4f}"]
@@ -128,19 +153,29 @@ def _costs(sensors: list[str]) -> dict[str, float | None]:
         try:
             costs[name] = float(cost) if equals else None
         except ValueError:
-            raise ValueError(f"--sensor {text!r}: the cost after the last = must be a number, such as 0.5") from None
+            raise ValueError(
+                f"--sensor {text!r}: the cost after the last = must be a number, such as 0.5"
+            ) from None
     return costs
 
 
 def _describe(model: "SensorModel") -> None:
     say(*([f"One step is {model.step_seconds:g} s."] if model.step_seconds else []), "")
     stays = [1 / leave if leave > 0 else math.inf for leave in 1 - model.transition.diagonal()]
-    rows = zip(model.states[:_MOST_SHOWN], map(percent, model.occupancy), (f"{stay:,.1f}" for stay in stays), strict=False)
+    rows = zip(
+        model.states[:_MOST_SHOWN],
+        map(percent, model.occupancy),
+        (f"{stay:,.1f}" for stay in stays),
+        strict=False,
+    )
     print_table(["state", ">share of time", ">mean stay (steps)"], rows)
     for sensor in model.sensors:
         if not sensor.is_sleep:
             say("")
-            headings = [f"{sensor.name} (cost {sensor.cost:g})", *(f">{name}" for name in _reading_names(sensor)[:_MOST_SHOWN])]
+            headings = [
+                f"{sensor.name} (cost {sensor.cost:g})",
+                *(f">{name}" for name in _reading_names(sensor)[:_MOST_SHOWN]),
+            ]
             chances = zip(model.states[:_MOST_SHOWN], sensor.matrix[:, :_MOST_SHOWN], strict=False)
             print_table(headings, ([state, *map(percent, row)] for state, row in chances))
 

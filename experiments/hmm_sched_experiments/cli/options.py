@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A task's name, or a .json or .yaml model file.")]
 Log = Annotated[Path, Argument(metavar="LOG", help="A CSV file with a header.")]
-Parameters = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="A task's parameter, such as cells=32.")]
+Parameters = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A task's parameter, such as cells=32.")
+]
 Objective = Annotated[str | None, Option(metavar="NAME", help="entropy, estimation_entropy or error.")]
 Agents = Annotated[
     list[str] | None,
@@ -29,8 +31,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document and nothin
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The true state at each step.")]
 Run = Annotated[str | None, Option(metavar="COLUMN", help="Tells separate runs apart.")]
 Time = Annotated[str | None, Option(metavar="COLUMN", help="Times, so that gaps count as unread steps.")]
-Step = Annotated[float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")]
-TimeFormat = Annotated[str | None, Option(metavar="FORMAT", help="For dates that read two ways, such as '%d/%m/%Y %H:%M'.")]
+Step = Annotated[
+    float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")
+]
+TimeFormat = Annotated[
+    str | None, Option(metavar="FORMAT", help="For dates that read two ways, such as '%d/%m/%Y %H:%M'.")
+]
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
@@ -56,15 +62,24 @@ def open_agents(sources: list[str] | None) -> dict[str, "AgentLike"]:
     from hmm_sched_experiments.user_code import is_reference, open_agent
 
     stems = {source: source if is_reference(source) else Path(source).stem for source in sources or []}
-    return {stem if [*stems.values()].count(stem) == 1 else source: open_agent(source) for source, stem in stems.items()}
+    return {
+        stem if [*stems.values()].count(stem) == 1 else source: open_agent(source)
+        for source, stem in stems.items()
+    }
 
 
 def check_outputs(inputs: list[str | Path], *outputs: Path | None, plot: Path | None = None) -> None:
     """Refuse, before any work, an output that is one of the inputs or another output, or that cannot be a file."""
     used = [Path(each) for each in inputs if Path(each).exists()]
     for output in filter(None, [*outputs, plot]):
-        if any(output.resolve() == other.resolve() or (output.exists() and other.exists() and output.samefile(other)) for other in used):
-            raise ValueError(f"{output}: writing this would overwrite a file that the command uses; choose another name")
+        if any(
+            output.resolve() == other.resolve()
+            or (output.exists() and other.exists() and output.samefile(other))
+            for other in used
+        ):
+            raise ValueError(
+                f"{output}: writing this would overwrite a file that the command uses; choose another name"
+            )
         if output.is_dir():
             raise ValueError(f"{output}: this is a folder; give a file's name")
         used.append(output)

@@ -20,17 +20,30 @@ def tasks(as_json: o.Json = False) -> None:
     for name in task_names():
         model = load_model(name)
         sizes = {"states": model.n_states, "sensors": model.n_sensors, "optimum": optimal_loss(model).value}
-        rows.append({"name": name, "id": environment_id(name), **sizes, "parameters": task_parameters(name), "description": model.description})
+        rows.append(
+            {
+                "name": name,
+                "id": environment_id(name),
+                **sizes,
+                "parameters": task_parameters(name),
+                "description": model.description,
+            }
+        )
     if as_json:
         return print_json({"tasks": rows})
     return print_table(
         ["task", ">states", ">sensors", ">optimum", "description"],
-        ([row["name"], row["states"], row["sensors"], f"{row['optimum']:.4f}", row["description"]] for row in rows),
+        (
+            [row["name"], row["states"], row["sensors"], f"{row['optimum']:.4f}", row["description"]]
+            for row in rows
+        ),
     )
 
 
 def grid(
-    file: Annotated[Path, Argument(help="A YAML file of tasks, agents and seeds. Its own learners run as code.")],
+    file: Annotated[
+        Path, Argument(help="A YAML file of tasks, agents and seeds. Its own learners run as code.")
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The results folder.")] = None,
     workers: Annotated[int | None, Option(help="Local processes. By default, one for each core.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -46,11 +59,17 @@ def grid(
     if as_json:
         print_json({"report": str(report), "runs": results.to_dict("records")})
     else:
-        rows = ([row.task, row.agent, row.runs, f"{row.regret:.5f}", percent(row.excess, 2)] for row in summarise(results).itertuples())
+        rows = (
+            [row.task, row.agent, row.runs, f"{row.regret:.5f}", percent(row.excess, 2)]
+            for row in summarise(results).itertuples()
+        )
         print_table(["task", "agent", ">runs", ">regret", ">vs optimum"], rows)
         say(
             "",
-            *(f"Failed: {row.task}, {row.agent}, seed {row.seed}: {row.error}" for row in failed.head(10).itertuples()),
+            *(
+                f"Failed: {row.task}, {row.agent}, seed {row.seed}: {row.error}"
+                for row in failed.head(10).itertuples()
+            ),
             f"{(results.status == 'done').sum()} of {len(results)} runs are done. The report is {report}.",
         )
     raise Exit(1 if len(failed) else 0)
@@ -68,14 +87,26 @@ def entropy(
     """Bracket the entropy rate and the estimation entropy under each fixed sensor."""
     from hmm_sched_env import entropy_rate, estimation_entropy
 
-    model, unit, scale = o.open_model(source, parameters), "bits" if bits else "nats", math.log(2) if bits else 1.0
+    model, unit, scale = (
+        o.open_model(source, parameters),
+        "bits" if bits else "nats",
+        math.log(2) if bits else 1.0,
+    )
     is_index = sensor is not None and sensor.isdecimal() and sensor not in model.sensor_names
     chosen = range(model.n_sensors) if sensor is None else [model.index_of(int(sensor) if is_index else sensor)]
     rows = []
     for index in chosen:
-        found = {each.__name__: each(model, index, tol=tol * scale, seconds=seconds) for each in (entropy_rate, estimation_entropy)}
+        found = {
+            each.__name__: each(model, index, tol=tol * scale, seconds=seconds)
+            for each in (entropy_rate, estimation_entropy)
+        }
         scaled = {
-            name: {"value": each.value / scale, "low": each.low / scale, "high": each.high / scale, "certified": True}
+            name: {
+                "value": each.value / scale,
+                "low": each.low / scale,
+                "high": each.high / scale,
+                "certified": True,
+            }
             for name, each in found.items()
         }
         rows.append((model.sensor_names[index], scaled))
@@ -83,7 +114,10 @@ def entropy(
         return print_json({"unit": unit, "sensors": [{"name": name, **scaled} for name, scaled in rows]})
     return print_table(
         ["sensor", f">entropy rate ({unit})", f">estimation entropy ({unit})"],
-        ([name, *(f"{each['low']:.8f} to {each['high']:.8f}" for each in scaled.values())] for name, scaled in rows),
+        (
+            [name, *(f"{each['low']:.8f} to {each['high']:.8f}" for each in scaled.values())]
+            for name, scaled in rows
+        ),
     )
 
 

@@ -30,17 +30,26 @@ def execute(run: Run) -> dict[str, Any]:
     began = time.perf_counter()
     agent = _make_agent(run)
     seconds = time.perf_counter() - began
-    loss, optimum = agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed), agents.optimal_loss(run.model)
-    versions = {package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules}
+    loss, optimum = (
+        agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed),
+        agents.optimal_loss(run.model),
+    )
+    versions = {
+        package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules
+    }
     return {
         "model": run.model.fingerprint,
         "method": run.method,
         "settings": {"steps": run.steps, "evaluation_steps": run.evaluation_steps, **run.settings},
         "versions": {"python": platform.python_version(), **versions},
         "seconds": seconds,
-        **{"loss": _plain(loss), "optimum": _plain(optimum), "regret": _plain(excess(loss, optimum))},
+        "loss": _plain(loss),
+        "optimum": _plain(optimum),
+        "regret": _plain(excess(loss, optimum)),
         "sensor_share": loss.sensor_share.tolist(),
-        "history": [asdict(point) for point in getattr(agent, "history", ()) if isinstance(point, agents.Checkpoint)],
+        "history": [
+            asdict(point) for point in getattr(agent, "history", ()) if isinstance(point, agents.Checkpoint)
+        ],
         "policy": _policy(run.model, agent) if run.model.n_states in (2, 3) else None,
     }
 

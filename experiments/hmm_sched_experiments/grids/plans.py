@@ -83,7 +83,14 @@ class Run:
     @functools.cached_property
     def key(self) -> str:
         """A digest of everything that the result depends on."""
-        setup = [self.model.fingerprint, self.method, self.seed, self.steps, self.evaluation_steps, self.settings]
+        setup = [
+            self.model.fingerprint,
+            self.method,
+            self.seed,
+            self.steps,
+            self.evaluation_steps,
+            self.settings,
+        ]
         digest = hashlib.sha256(json.dumps([*setup, _version()], sort_keys=True).encode())
         if self.learner:
             digest.update(repr([(name, source) for name, (_, source) in self.learner.modules.items()]).encode())
@@ -96,7 +103,9 @@ def read_grid(path: PathLike) -> tuple[list[Run], Path]:
     """Return a grid file's runs, and the folder for their results. Paths in it are relative to the file."""
     folder = Path(path).parent
     with blaming(path):
-        data = read_document(path, text_keys={"name", "task", "model", "agent", "out"}, most_values=MAX_RUNS * 2)
+        data = read_document(
+            path, text_keys={"name", "task", "model", "agent", "out"}, most_values=MAX_RUNS * 2
+        )
         check_format(data, FORMAT)
         grid = parse(_GridData, data)
         n_tasks = sum(math.prod(map(len, _choices(task).values())) for task in grid.tasks)
@@ -109,7 +118,17 @@ def read_grid(path: PathLike) -> tuple[list[Run], Path]:
         tasks = [pair for task in grid.tasks for pair in _expand(task, folder)]
         as_names([name for name, _ in tasks], len(tasks), "tasks")
     runs = [
-        Run(task, name, seed, model, _method(agent), learner, _steps(grid, agent), grid.evaluation_steps, agent.model_extra or {})
+        Run(
+            task,
+            name,
+            seed,
+            model,
+            _method(agent),
+            learner,
+            _steps(grid, agent),
+            grid.evaluation_steps,
+            agent.model_extra or {},
+        )
         for task, model in tasks
         for name, agent, learner in zip(names, grid.agents, learners, strict=True)
         for seed in grid.seeds
@@ -142,7 +161,9 @@ def _learner(agent: _AgentData, folder: Path) -> Learner | None:
 
 
 def _choices(task: _TaskData) -> dict[str, list[Any]]:
-    choices = {key: value if isinstance(value, list) else [value] for key, value in (task.model_extra or {}).items()}
+    choices = {
+        key: value if isinstance(value, list) else [value] for key, value in (task.model_extra or {}).items()
+    }
     if empty := [key for key, values in choices.items() if not values]:
         raise ValueError(f"task {quoted(task.task)}: {listed(empty)} is an empty list")
     return choices
@@ -154,8 +175,13 @@ def _expand(task: _TaskData, folder: Path) -> Iterator[tuple[str, SensorModel]]:
     choices, name = _choices(task), task.name or (task.task if is_file else task.task.lower())
     for values in itertools.product(*choices.values()):
         parameters = dict(zip(choices, values, strict=True))
-        shown = ", ".join(f"{key}={value}" for key, value in parameters.items() if not task.name or len(choices[key]) > 1)
-        yield f"{name} ({shown})" if shown else name, load_model(folder / task.task if is_file else task.task, **parameters)
+        shown = ", ".join(
+            f"{key}={value}" for key, value in parameters.items() if not task.name or len(choices[key]) > 1
+        )
+        yield (
+            f"{name} ({shown})" if shown else name,
+            load_model(folder / task.task if is_file else task.task, **parameters),
+        )
 
 
 @functools.cache

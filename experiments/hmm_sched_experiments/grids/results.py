@@ -73,8 +73,14 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
         return {}
     loss, regret, optimum = result["loss"], result["regret"], result["optimum"]["value"]
     return {
-        **{"loss": loss["value"], "low": loss["low"], "high": loss["high"], "certified": loss["certified"]},
-        **{"optimum": optimum, "regret": regret["value"], "regret_low": regret["low"], "regret_high": regret["high"]},
+        "loss": loss["value"],
+        "low": loss["low"],
+        "high": loss["high"],
+        "certified": loss["certified"],
+        "optimum": optimum,
+        "regret": regret["value"],
+        "regret_low": regret["low"],
+        "regret_high": regret["high"],
         "excess": regret["value"] / abs(optimum) if abs(optimum) > 1e-6 else float("nan"),
     }
 

@@ -33,7 +33,13 @@ class Learner:
         while pending:
             module = pending.pop()
             is_foreign = "site-packages" in root.parts and module.split(".")[0] != name.split(".")[0]
-            if module and module not in modules and not is_foreign and not module.startswith("hmm_sched_") and (file := _file_of(module, root)):
+            if (
+                module
+                and module not in modules
+                and not is_foreign
+                and not module.startswith("hmm_sched_")
+                and (file := _file_of(module, root))
+            ):
                 modules[module] = str(file), file.read_bytes()
                 pending += [module.rpartition(".")[0], *_imports(module, file)]
         return cls(reference, dict(sorted(modules.items())))
@@ -41,7 +47,10 @@ class Learner:
     def load(self) -> Any:
         """Return the function, imported afresh from the kept source."""
         module, _, function = self.reference.partition(":")
-        sys.meta_path[:] = [_Importer(self.modules), *(each for each in sys.meta_path if not isinstance(each, _Importer))]
+        sys.meta_path[:] = [
+            _Importer(self.modules),
+            *(each for each in sys.meta_path if not isinstance(each, _Importer)),
+        ]
         root = str(Path(self.modules[module][0].removesuffix("__init__.py")).parents[module.count(".")])
         if root not in sys.path:
             sys.path.append(root)
@@ -54,7 +63,9 @@ class _Importer(importlib.abc.MetaPathFinder):
     def __init__(self, modules: dict[str, tuple[str, bytes]]) -> None:
         self._modules = modules
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Any = None, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name not in self._modules:
             return None
         file, source = self._modules[name]
@@ -68,7 +79,9 @@ class _Importer(importlib.abc.MetaPathFinder):
 
 def _file_of(module: str, root: Path) -> Path | None:
     base = root.joinpath(*module.split("."))
-    return next((file for file in (base / "__init__.py", base.with_name(f"{base.name}.py")) if file.is_file()), None)
+    return next(
+        (file for file in (base / "__init__.py", base.with_name(f"{base.name}.py")) if file.is_file()), None
+    )
 
 
 def _imports(module: str, file: Path) -> list[str]:

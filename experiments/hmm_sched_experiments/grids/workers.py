@@ -13,7 +13,9 @@ import threading
 import traceback
 from typing import Any
 
-_ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+_ONE_CORE = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
 _children: dict[int, "subprocess.Popen[bytes]"] = {}
 
 
@@ -24,7 +26,11 @@ def run_in_child(run: object) -> dict[str, Any]:
         environment = os.environ | _ONE_CORE | {"HMM_SCHED_QUIET": "1"}
         # In a session of its own, Ctrl-C reaches the parent alone. The child ends when its input closes.
         child = _children[threading.get_ident()] = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
         )
     assert child.stdin and child.stdout
     try:

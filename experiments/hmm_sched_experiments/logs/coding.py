@@ -27,7 +27,10 @@ def read_for(model: SensorModel, path: PathLike, **layout: Any) -> tuple[pd.Data
 
 
 def readings_of(sensors: Sequence[Sensor], log: pd.DataFrame) -> IntArray:
-    columns = [np.full(len(log), NOT_READ) if sensor.is_sleep else _readings(sensor, log[sensor.name]) for sensor in sensors]
+    columns = [
+        np.full(len(log), NOT_READ) if sensor.is_sleep else _readings(sensor, log[sensor.name])
+        for sensor in sensors
+    ]
     return np.column_stack(columns)
 
 
@@ -37,10 +40,16 @@ def indices_of(column: pd.Series, names: Sequence[str] | None, count: int) -> In
     known = {folded(name): index for index, name in enumerate(names or ())}
     if not any(name.lstrip("-").isdecimal() for name in known):
         known |= {str(index): index for index in range(count)}
-    known |= {as_name(float(name)): index for name, index in known.items() if name.isdecimal() and as_name(float(name)) not in known}
+    known |= {
+        as_name(float(name)): index
+        for name, index in known.items()
+        if name.isdecimal() and as_name(float(name)) not in known
+    }
     indices = np.array([*(known.get(folded(as_name(value)), count) for value in values), NOT_READ])[places]
     if (indices == count).any():
-        raise fault(column, indices == count, f", which the model does not know; it has {listed(names or range(count))}")
+        raise fault(
+            column, indices == count, f", which the model does not know; it has {listed(names or range(count))}"
+        )
     return indices
 
 

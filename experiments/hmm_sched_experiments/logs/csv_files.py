@@ -37,9 +37,13 @@ def read_cells(path: PathLike, names: Sequence[str] | None, keys: Sequence[str])
             separator, header_line = _layout(sample, {folded(name) for name in names or ()})
             reader = _reader(itertools.chain(sample[header_line - 1 :], stream), separator)
             try:
-                cells = _body(reader, header_line - 1, names, keys, _has_row_names(sample[header_line - 1 :], separator))
+                cells = _body(
+                    reader, header_line - 1, names, keys, _has_row_names(sample[header_line - 1 :], separator)
+                )
             except csv.Error as error:
-                raise ValueError(f"line {header_line - 1 + reader.line_num}: not valid CSV ({printable(error)})") from None
+                raise ValueError(
+                    f"line {header_line - 1 + reader.line_num}: not valid CSV ({printable(error)})"
+                ) from None
         except (UnicodeDecodeError, csv.Error):
             raise ValueError("the file is not UTF-8 text; save it as CSV UTF-8") from None
     cells.attrs["separator"] = separator
@@ -62,7 +66,13 @@ def _layout(lines: list[str], wanted: set[str]) -> tuple[str, int]:
         full = max(min(width, 2), max(sum(map(bool, row)) for row in rows if len(row) == width) - 1)
         for number, row in enumerate(rows, 1):
             # Beside another separator that fits as well, commas are decimal marks.
-            fit = (width > 1, agreeing, (separator != ",") == (width > 1), sum(map(bool, row)) >= full, any(row))
+            fit = (
+                width > 1,
+                agreeing,
+                (separator != ",") == (width > 1),
+                sum(map(bool, row)) >= full,
+                any(row),
+            )
             options.append((len(wanted & set(row)), *fit, -number, separator))
     if not options:
         raise ValueError("the file is empty")
@@ -77,7 +87,9 @@ def _has_row_names(lines: list[str], separator: str) -> bool:
     return 2 * len(longer) > len(rows) and any(row[-1].strip() for row in longer)
 
 
-def _body(reader: Any, skipped: int, names: Sequence[str] | None, keys: Sequence[str], has_row_names: bool) -> pd.DataFrame:
+def _body(
+    reader: Any, skipped: int, names: Sequence[str] | None, keys: Sequence[str], has_row_names: bool
+) -> pd.DataFrame:
     header = next(reader)
     titles = [title.strip() for title in header]
     while titles and not titles[-1]:
@@ -95,13 +107,17 @@ def _body(reader: Any, skipped: int, names: Sequence[str] | None, keys: Sequence
             blank = blank or (line if rows and not row and len(titles) == 1 else None)
         elif row != header:
             if blank:
-                raise ValueError(f"line {blank} is blank, in a log of one column; write NA for an unread step or delete it")
+                raise ValueError(
+                    f"line {blank} is blank, in a log of one column; write NA for an unread step or delete it"
+                )
             if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
                 raise ValueError(f"line {line} has {len(row)} cells, but the rows of this log have {width}")
             rows[line] = tuple(map(row.__getitem__, places))
     if not rows:
         raise ValueError("there are no rows under the header")
-    return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), columns=names, dtype=object)
+    return pd.DataFrame(
+        list(rows.values()), index=pd.Index(list(rows), name="line"), columns=names, dtype=object
+    )
 
 
 def _place(name: str, titles: list[str]) -> int:

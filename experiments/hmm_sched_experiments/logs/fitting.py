@@ -57,8 +57,13 @@ def fit_log(
         else:
             names = _names(log[label])
             labels = indices_of(log[label], names, len(names))
-        found = fit(readings_of(outlines, log), states or len(names), lengths=run_lengths(log), labels=labels, seed=seed)
-    fitted = [outline.replace(matrix=sensor.matrix) for outline, sensor in zip(outlines, found.model.sensors, strict=True)]
+        found = fit(
+            readings_of(outlines, log), states or len(names), lengths=run_lengths(log), labels=labels, seed=seed
+        )
+    fitted = [
+        outline.replace(matrix=sensor.matrix)
+        for outline, sensor in zip(outlines, found.model.sensors, strict=True)
+    ]
     if any(cost is not None for cost in costs.values()):
         fitted.insert(0, sleep(len(names)).replace(name="no-look" if "sleep" in costs else "sleep"))
     details = {"name": Path(path).stem, "objective": objective, "step_seconds": log.attrs["step_seconds"]}
@@ -76,7 +81,11 @@ def _outline(column: pd.Series, cost: float, bins: int) -> Sensor:
         # Edges with no value between them, or with none below, would leave a bin empty.
         quantiles = np.quantile(column.dropna(), np.arange(1, bins) / bins)
         inner = quantiles[quantiles > values[0]]
-        edges = inner[np.unique(np.searchsorted(values, inner), return_index=True)[1]] if len(inner) else values[1:2]
+        edges = (
+            inner[np.unique(np.searchsorted(values, inner), return_index=True)[1]]
+            if len(inner)
+            else values[1:2]
+        )
     count = len(readings) if readings else np.size(edges) + 1
     return Sensor(np.full((1, count), 1 / count), name=column.name, cost=cost, readings=readings, edges=edges)
 
@@ -84,5 +93,7 @@ def _outline(column: pd.Series, cost: float, bins: int) -> Sensor:
 def _names(column: pd.Series) -> list[str]:
     values = column.dropna().unique().tolist()
     if not 2 <= len(values) <= _MOST_NAMES:
-        raise ValueError(f"column {quoted(column.name)} has {len(values):,} different values; it needs 2 to {_MOST_NAMES:,}")
+        raise ValueError(
+            f"column {quoted(column.name)} has {len(values):,} different values; it needs 2 to {_MOST_NAMES:,}"
+        )
     return [as_name(value) for value in sorted(values, key=folded if column.dtype == object else None)]

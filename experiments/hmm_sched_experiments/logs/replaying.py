@@ -40,7 +40,11 @@ class Recording:
     def play(self, agent: AgentLike) -> tuple[IntArray, FloatArray]:
         """Return the sensor chosen at each logged step, and the belief after it."""
         sensors, beliefs = np.empty(len(self._rows), np.int64), np.empty((len(self._rows), self.model.n_states))
-        steps, scheduler, last = self._log.index.get_level_values("step")[self._rows], Scheduler(self.model, agent), -1
+        steps, scheduler, last = (
+            self._log.index.get_level_values("step")[self._rows],
+            Scheduler(self.model, agent),
+            -1,
+        )
         with naming_the_line(self._path, self._log):
             for k, (row, step) in enumerate(zip(self._rows.tolist(), steps.tolist(), strict=True)):
                 if step == 0:
@@ -66,12 +70,16 @@ class Recording:
         if self._labels is not None and (self._labels >= 0).any():
             chances, truth = beliefs[self._labels >= 0] @ self._meanings, self._labels[self._labels >= 0]
             scores["accuracy"] = (chances.argmax(axis=1) == truth).mean()
-            scores["log_loss"] = -np.log(np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)).mean()
+            scores["log_loss"] = -np.log(
+                np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)
+            ).mean()
         return scores
 
     def timeline(self, agent: AgentLike) -> pd.DataFrame:
         sensors, beliefs = self.play(agent)
-        table = pd.DataFrame(beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states])
+        table = pd.DataFrame(
+            beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states]
+        )
         table.insert(0, "sensor", pd.Categorical.from_codes(sensors, self.model.sensor_names))
         if self._labels is not None:
             table["label"] = pd.Categorical.from_codes(self._labels, self._label_names)
@@ -130,5 +138,7 @@ def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataF
     rows = []
     with working("Replaying") as status:
         for status.detail, agent in agents.items():
-            rows.append({"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)})
+            rows.append(
+                {"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)}
+            )
     return pd.DataFrame(rows)

@@ -43,7 +43,11 @@ def read_log(
     keys = [name for name in (label, run, time) if name is not None]
     step = None if step is None else as_number(step, "step", least=1e-9)
     with blaming(path), working("Reading the log"):
-        names = None if sensors is None else as_names([*sensors, *keys], len(sensors) + len(keys), "the list of columns")
+        names = (
+            None
+            if sensors is None
+            else as_names([*sensors, *keys], len(sensors) + len(keys), "the list of columns")
+        )
         cells = read_cells(path, names, keys)
         if names is None and not set(keys) <= set(cells):
             cells = cells.join(read_cells(path, [key for key in keys if key not in cells], keys))
@@ -54,10 +58,14 @@ def read_log(
             if (runs < 0).any():
                 raise fault(cells[run], runs < 0, "; every row needs a run")
             cells, runs = cells.iloc[np.argsort(runs, kind="stable")], np.sort(runs)
-        table = pd.DataFrame({name: cells[name] if name in (run, time) else as_values(cells[name], separator) for name in cells})
+        table = pd.DataFrame(
+            {name: cells[name] if name in (run, time) else as_values(cells[name], separator) for name in cells}
+        )
         starts, places = np.diff(runs, prepend=-1) > 0, np.arange(len(table))
         if time is not None:
-            places, step = _place_in_time(cells[time], as_seconds(cells[time], separator, time_format), starts, step)
+            places, step = _place_in_time(
+                cells[time], as_seconds(cells[time], separator, time_format), starts, step
+            )
     table = _one_row_a_step(table, places, starts)
     table.attrs["step_seconds"] = step
     return table
@@ -68,7 +76,9 @@ def run_lengths(log: pd.DataFrame) -> IntArray:
     return np.bincount(log.index.get_level_values("run"))
 
 
-def _place_in_time(column: pd.Series, seconds: FloatArray, starts: BoolArray, step: float | None) -> tuple[IntArray, float]:
+def _place_in_time(
+    column: pd.Series, seconds: FloatArray, starts: BoolArray, step: float | None
+) -> tuple[IntArray, float]:
     gaps = np.where(starts, 0.0, np.diff(seconds, prepend=seconds[0]))
     if (gaps < 0).any():
         raise fault(column, gaps < 0, ", which is earlier than the row before; sort the log, or give --run")
@@ -77,9 +87,13 @@ def _place_in_time(column: pd.Series, seconds: FloatArray, starts: BoolArray, st
             raise ValueError("the times never advance, so there is no gap to take the step from; give --step")
         step = float(f"{np.median(gaps[gaps > 0]):.6g}")
     elif 0 < gaps.sum() < step / 2 and len(gaps) > 100:
-        raise ValueError(f"the whole log lasts {gaps.sum():g} s, under one step of {step:g} s; are its times in seconds?")
+        raise ValueError(
+            f"the whole log lasts {gaps.sum():g} s, under one step of {step:g} s; are its times in seconds?"
+        )
     if gaps.sum() / step > MAX_STEPS:
-        problem = f" after the longest gap, and at {step:g} s a step the log passes the limit of {MAX_STEPS:,} steps"
+        problem = (
+            f" after the longest gap, and at {step:g} s a step the log passes the limit of {MAX_STEPS:,} steps"
+        )
         raise fault(column, gaps == gaps.max(), f"{problem}; give --run or a longer --step")
     return _count_steps(gaps / step, starts), step
 
@@ -103,5 +117,7 @@ def _one_row_a_step(table: pd.DataFrame, places: IntArray, starts: BoolArray) ->
     lines, runs = np.full(len(steps), NO_LINE), np.searchsorted(places[starts], steps, side="right") - 1
     lines[places] = table.index
     table = table.set_axis(places) if np.diff(places).all() else table.groupby(places).last()
-    index = pd.MultiIndex.from_arrays([runs, steps - places[starts][runs], lines], names=["run", "step", "line"])
+    index = pd.MultiIndex.from_arrays(
+        [runs, steps - places[starts][runs], lines], names=["run", "step", "line"]
+    )
     return table.reindex(steps).set_axis(index)

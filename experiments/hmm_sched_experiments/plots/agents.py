@@ -47,7 +47,9 @@ def comparison_figure(model: SensorModel, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_trade_off(table: pd.DataFrame, *, chosen: tuple[float, float] | None = None, ax: Axes | None = None) -> Axes:
+def plot_trade_off(
+    table: pd.DataFrame, *, chosen: tuple[float, float] | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a `trade_off` table: the least uncertainty at each mean cost, and the timers above it.
 
     `chosen` marks one schedule's cost and uncertainty.
@@ -56,7 +58,14 @@ def plot_trade_off(table: pd.DataFrame, *, chosen: tuple[float, float] | None = 
     frontier = table[is_optimal].sort_values("cost")
     ax.plot(frontier.cost, frontier.uncertainty, "o-", color="black", markersize=3, label="optimal", zorder=3)
     for index, (sensor, timers) in enumerate(table[~is_optimal].groupby("kind", sort=False)):
-        ax.plot(timers.cost, timers.uncertainty, ".--", color=colour(index), linewidth=1, label=plain(f"{sensor} on a timer"))
+        ax.plot(
+            timers.cost,
+            timers.uncertainty,
+            ".--",
+            color=colour(index),
+            linewidth=1,
+            label=plain(f"{sensor} on a timer"),
+        )
     if chosen:
         ax.plot(*chosen, "*", color="crimson", markersize=13, label="this schedule", zorder=4)
     ax.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))

@@ -17,8 +17,12 @@ def plot_policy(model: SensorModel, agent: AgentLike | Measure, *, ax: Axes | No
     """Draw the beliefs that an agent visits, coloured by the sensor that it picks, for two or three states."""
     _check_drawable(model)
     measure = agent if isinstance(agent, Measure) else invariant_measure(model, agent, samples=60_000)
-    ax = _draw(model, measure, measure.sensors, sensor_colours(model), [plain(name) for name in model.sensor_names], ax)
-    for handle in ax.legend(frameon=False, fontsize=8, loc="upper right" if model.n_states == 3 else "upper center").legend_handles:
+    ax = _draw(
+        model, measure, measure.sensors, sensor_colours(model), [plain(name) for name in model.sensor_names], ax
+    )
+    for handle in ax.legend(
+        frameon=False, fontsize=8, loc="upper right" if model.n_states == 3 else "upper center"
+    ).legend_handles:
         if handle is not None and hasattr(handle, "set_sizes"):
             handle.set_sizes([20])
             handle.set_alpha(1)
@@ -36,19 +40,38 @@ def _check_drawable(model: SensorModel) -> None:
         raise ValueError(f"beliefs can be drawn for 2 or 3 states, but the model has {model.n_states}")
 
 
-def _draw(model: SensorModel, measure: Measure, groups: IntArray, colours: list[str], labels: list[str], ax: Axes | None) -> Axes:
+def _draw(
+    model: SensorModel,
+    measure: Measure,
+    groups: IntArray,
+    colours: list[str],
+    labels: list[str],
+    ax: Axes | None,
+) -> Axes:
     ax, floor = axes(ax), np.zeros(_BINS + 1)
     for group in np.unique(groups):
         points, weights = measure.points[groups == group], measure.weights[groups == group]
         if model.n_states == 2:
             heights = np.bincount(np.rint(points[:, 0] * _BINS).astype(int), weights, _BINS + 1)
             places = np.linspace(0, 1, _BINS + 1)[heights > 0]
-            ax.vlines(places, floor[heights > 0], (floor + heights)[heights > 0], colours[group], linewidth=1.3, label=labels[group])
+            ax.vlines(
+                places,
+                floor[heights > 0],
+                (floor + heights)[heights > 0],
+                colours[group],
+                linewidth=1.3,
+                label=labels[group],
+            )
             floor = floor + heights
         else:
             _scatter(ax, points, weights, colours[group], labels[group])
     if model.n_states == 2:
-        ax.set(xlabel=plain(f"belief in state {model.states[0]}"), ylabel="share of steps", xlim=(-0.02, 1.02), yscale="log")
+        ax.set(
+            xlabel=plain(f"belief in state {model.states[0]}"),
+            ylabel="share of steps",
+            xlim=(-0.02, 1.02),
+            yscale="log",
+        )
         ax.set_ylim(max(1e-5, floor[floor > 0].min() / 3), min(1.5, 3 * floor.max()))
         return ax
     ax.fill(*_TRIANGLE.T, fill=False, linewidth=0.7)

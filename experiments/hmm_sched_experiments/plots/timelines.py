@@ -17,11 +17,20 @@ def plot_timeline(model: SensorModel, timeline: pd.DataFrame, *, ax: Axes | None
         ax.plot(steps, timeline[f"belief:{name}"], color=shade, linewidth=0.9, label=plain(f"belief in {name}"))
         if "label" in timeline:
             truth = plain(f"truly {name}") if model.n_states == 2 else None
-            ax.fill_between(steps, 0, timeline.label == name, step="mid", color=shade, alpha=0.13, linewidth=0, label=truth)
+            ax.fill_between(
+                steps, 0, timeline.label == name, step="mid", color=shade, alpha=0.13, linewidth=0, label=truth
+            )
     for sensor, shade in zip(model.sensors, sensor_colours(model), strict=True):
         looks = steps[timeline.sensor == sensor.name]
         if not sensor.is_sleep and len(looks):
-            ax.plot(looks, np.full(len(looks), -0.08), "|", color=shade, markeredgewidth=0.4, label=plain(f"look: {sensor.name}"))
+            ax.plot(
+                looks,
+                np.full(len(looks), -0.08),
+                "|",
+                color=shade,
+                markeredgewidth=0.4,
+                label=plain(f"look: {sensor.name}"),
+            )
     ax.set(xlabel="step", ylim=(-0.16, 1.05), xlim=(0, max(1, len(steps) - 1)), yticks=[0, 0.5, 1])
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     return ax

@@ -39,6 +39,13 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     for task, agent, parts in groups:
         runs = pd.concat(parts)
         row = [task, agent, len(runs), runs.seconds.median(), (runs.regret_high - runs.regret_low).mean() / 2]
-        rows.append(row + [each for key in ("regret", "excess") for each in interquartile_mean([part[key].to_numpy(float) for part in parts])])
+        rows.append(
+            row
+            + [
+                each
+                for key in ("regret", "excess")
+                for each in interquartile_mean([part[key].to_numpy(float) for part in parts])
+            ]
+        )
     figures = [f"{key}{end}" for key in ("regret", "excess") for end in ("", "_low", "_high")]
     return pd.DataFrame(rows, columns=["task", "agent", "runs", "seconds", "scoring_error", *figures])

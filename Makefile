@@ -1,0 +1,42 @@
+# Each target builds the environment that it needs under .venvs/, from constraints.txt.
+PYTHON ?= python3
+HERE := $(abspath .venvs)
+bin = $(HERE)/$(1)/bin
+
+.PHONY: demo test docs bench integrations rllib optima results
+
+demo: .venvs/demo/ready
+	$(call bin,demo)/hmm-sched compare two-state --train ppo --plot out/two-state.png
+	$(call bin,demo)/hmm-sched compare office --train ppo --plot out/office.png
+	@echo "The plots are out/two-state.png and out/office.png."
+
+test: .venvs/test/ready
+	$(call bin,test)/ruff check .
+	$(call bin,test)/ruff format --check .
+	$(call bin,test)/mypy
+	$(call bin,test)/lint-imports --no-cache
+	$(call bin,test)/mkdocs build --strict --quiet
+	$(call bin,test)/pytest -n 2
+
+docs: .venvs/test/ready
+	$(call bin,test)/mkdocs build --strict
+
+bench: .venvs/bench/ready
+	$(call bin,bench)/python experiments/benchmarks/run.py $(ONLY)
+
+integrations: .venvs/integrations/ready
+	$(call bin,integrations)/pytest -m integration tests/examples -k "not rllib"
+
+rllib: .venvs/rllib/ready
+	$(call bin,rllib)/pytest -m integration tests/examples -k rllib
+
+optima: .venvs/demo/ready
+	$(call bin,demo)/python experiments/benchmarks/optima.py
+
+results: .venvs/demo/ready
+	$(call bin,demo)/hmm-sched grid experiments/suite.yaml --out out/suite
+
+.venvs/%/ready: pyproject.toml constraints.txt requirements/%.txt
+	$(PYTHON) -m venv .venvs/$*
+	$(call bin,$*)/pip install --quiet -c constraints.txt -r requirements/$*.txt
+	touch $@

@@ -1,0 +1,48 @@
+"""Both papers as one page."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hmm_sched_env.files import PathLike, write_atomically
+from hmm_sched_env.progress import working
+from hmm_sched_env.validation import as_count
+from hmm_sched_experiments.papers import noisy_sweep, rezaeian, theorem_sweep, zhao_examples, zhao_figures
+from hmm_sched_experiments.report.pages import render_page
+
+MAX_MODELS = 1_000_000
+
+
+def reproduce(out: PathLike, *, models: int = 300, seed: int = 0) -> dict[str, Any]:
+    """Write `index.html` and `numbers.json` to the folder `out`, and return the numbers.
+
+    Args:
+        out: The folder.
+        models: How many random models each of the two sweeps tries.
+        seed: Fixes those models.
+    """
+    if as_count(models, "models") > MAX_MODELS:
+        raise ValueError(f"models is {models:,}; the limit is {MAX_MODELS:,}")
+    seed = as_count(seed, "seed", least=0)
+    Path(out).mkdir(parents=True, exist_ok=True)
+    with working("Reproducing"):
+        table = theorem_sweep.sweep(models, seed)
+        numbers: dict[str, Any] = {
+            "thesis": zhao_examples.examples(),
+            "theorem": theorem_sweep.summary(table),
+            "rezaeian": rezaeian.numbers(),
+            "noisy": noisy_sweep.sweep(models, seed),
+        }
+        clearest = numbers["noisy"]["clearest"]
+        figures = {
+            "zhao": zhao_figures.figures(),
+            "threshold": zhao_figures.threshold_figure(),
+            "heat_maps": theorem_sweep.heat_maps(table),
+            "rezaeian": rezaeian.figure_1(numbers["rezaeian"]),
+            "blackwell": rezaeian.blackwell_figure(),
+            "counterexample": clearest and noisy_sweep.counterexample_figure(clearest),
+        }
+        page = render_page("papers.html", title="Two papers, reproduced", figures=figures, **numbers)
+    write_atomically(Path(out) / "numbers.json", json.dumps(numbers, indent=1) + "\n")
+    write_atomically(Path(out) / "index.html", page)
+    return numbers

@@ -1,0 +1,140 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+from oracles import fuzz
+
+from hmm_sched_env import save_model, two_state_model
+from hmm_sched_experiments import load_results, run_grid
+from hmm_sched_experiments.grids.plans import read_grid
+from hmm_sched_experiments.report.statistics import interquartile_mean
+
+LEARNERS = """\
+import os, pathlib, time
+import hmm_sched_agents as hs
+from helper import SENSOR
+
+def counted(model, seed, steps, pause=0):
+    print("noise", os.environ["OMP_NUM_THREADS"])
+    time.sleep(pause)
+    with pathlib.Path(__file__).with_name("calls").open("a") as calls:
+        calls.write(f"{seed} {steps} {os.environ['OMP_NUM_THREADS']}\\n")
+    return hs.FixedAgent(SENSOR)
+
+def raises(model, seed, steps):
+    raise RuntimeError("<script>oops</script>")
+
+def dies(model, seed, steps):
+    os._exit(3)
+"""
+
+
+@pytest.fixture
+def grid(tmp_path):
+    (tmp_path / "learners.py").write_text(LEARNERS)
+    (tmp_path / "helper.py").write_text("SENSOR = 0\n")
+    save_model(two_state_model(), tmp_path / "m.json")
+
+    def write(agents="[learners:counted]", tasks="[m.json]", more="seeds: 2\nsteps: 50"):
+        (tmp_path / "g.yaml").write_text(f"tasks: {tasks}\nagents: {agents}\nevaluation_steps: 20000\n{more}\n")
+        return tmp_path / "g.yaml"
+
+    return write
+
+
+def calls(path):
+    return sorted(path.with_name("calls").read_text().splitlines())
+
+
+def test_a_grid_runs_past_failures_and_reports_them_as_text(cli, grid):
+    agents = "['learners:raises', 'learners:dies', {agent: greedy, name: '=<b>x</b>'}, {agent: fitted, steps: 20000}]"
+    path = grid(agents, "[{task: two-state, p: [0.5, 0.6]}]", "seeds: [3, 4]")
+    status, out, _ = cli("grid", path)
+    results, folder = load_results(path), path.with_name("g-results")
+    assert (
+        status == 1
+        and "8 of 16 runs" in out
+        and results.task.unique().tolist() == ["two-state (p=0.5)", "two-state (p=0.6)"]
+    )
+    assert results.loss[4] == pytest.approx(0.384085391) and "exit status 3" in results.error[2]
+    page = (folder / "report.html").read_text()
+    assert "&lt;script&gt;oops" in page and "<b>x" not in page and "http" not in page.split("base64")[0]
+    assert "'=<b>x</b>" in pd.read_csv(folder / "summary.csv").agent.tolist()
+    saved = [json.loads(file.read_text()) for file in (folder / "runs").iterdir()]
+    assert all(
+        run["versions"]["numpy"] == np.__version__ and bool(run["history"]) == (run["method"] == "fitted")
+        for run in saved
+    )
+
+
+def test_a_change_to_anything_that_matters_changes_the_key(grid, tmp_path):
+    def key(**parts):
+        return read_grid(grid(**parts))[0][0].key
+
+    keys = [key(), key(more="steps: 51"), key(agents="[{agent: 'learners:counted', pause: 1}]")]
+    assert key(agents="[{agent: 'learners:counted', name: renamed}]") == keys[0]
+    for file, change in [("learners.py", LEARNERS + "\nX = 1"), ("helper.py", "SENSOR = 1\n")]:
+        (tmp_path / file).write_text(change)
+        keys.append(key())
+    save_model(two_state_model(p=0.4), tmp_path / "m.json")
+    assert len({*keys, key()}) == 6
+
+
+def test_shards_share_the_runs_and_nothing_is_redone(grid):
+    path = grid(more="seeds: 3\nsteps: 50")
+    assert run_grid(path, shard="1/2").status.tolist() == ["missing", "done", "missing"]
+    assert (run_grid(path, shard="2/2").status == "done").all() and (run_grid(path).status == "done").all()
+    assert calls(path) == ["0 50 1", "1 50 1", "2 50 1"]
+
+
+def test_after_kill_9_a_grid_resumes(grid):
+    path = grid("[{agent: 'learners:counted', pause: 1.5}]", more="seeds: 3\nsteps: 50")
+    child = subprocess.Popen([sys.executable, "-m", "hmm_sched_experiments", "grid", path, "--workers=1"])
+    for _ in range(3000):
+        if list(path.parent.glob("g-results/runs/*.json")):
+            break
+        time.sleep(0.1)
+    child.kill()
+    child.wait()
+    assert (run_grid(path).status == "done").all() and calls(path) == ["0 50 1", "1 50 1", "2 50 1"]
+
+
+def test_a_dask_cluster_gives_the_same_results_and_sees_an_edited_learner(grid):
+    path = grid("['learners:counted', random]", "[{task: two-state, q: 0.9}]")
+    local = run_grid(path, out=path.with_name("local"))
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert run_grid(path, cluster=cluster.scheduler_address).loss.tolist() == local.loss.tolist()
+        path.with_name("helper.py").write_text("SENSOR = 1\n")
+        assert run_grid(path, cluster=cluster.scheduler_address).loss[0] < local.loss[0] - 0.1
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"agents": "[sac]"}, 'unknown agent "sac"'),
+        ({"agents": "[ppo, ppo]"}, '"ppo" twice'),
+        ({"agents": "['nowhere:f']"}, 'no module "nowhere"'),
+        ({"tasks": "[{task: radar-ring, cell: 8}]"}, 'unknown parameter "cell"'),
+        ({"more": "seed: 3"}, 'unknown key "seed"'),
+        ({"more": "seeds: 999999999999"}, "limit"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_run(grid, parts, message):
+    with pytest.raises(ValueError, match=message):
+        run_grid(grid(**parts))
+
+
+def test_a_corrupted_grid_is_read_or_gets_one_line(grid):
+    path = grid("[greedy, {agent: ppo, gamma: 0.9}]", "[m.json, {task: radar-ring, cells: [4, 8]}]")
+    fuzz(read_grid, path, Path(path).read_bytes())
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end():
+    value, low, high = interquartile_mean([np.array([1.0, 2, 3, 1000]), np.array([-50.0, 4, 5, 6])])
+    assert low < value == 3.5 < high

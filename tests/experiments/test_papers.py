@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import reference
+
+from hmm_sched_agents import ThresholdAgent, evaluate
+from hmm_sched_env import two_state_model
+from hmm_sched_experiments.papers.noisy_sweep import BeliefGrid
+
+
+def test_reproduce_rebuilds_every_reference_number(cli):
+    status, out, _ = cli("reproduce", "--out", "papers", "--models", 12, "--json")
+    found, expected = json.loads(out), reference("papers")
+    assert status == 0 and Path("papers/index.html").read_text().count("<img") >= 9
+    for ours, theirs in zip(found["thesis"], expected["thesis"], strict=True):
+        for key in theirs.keys() & {
+            "example",
+            "printed",
+            "recomputed",
+            "true",
+            "printed_map_error",
+            "true_map_error",
+        }:
+            assert ours[key] == pytest.approx(theirs[key], abs=theirs["tol"])
+    ours, theirs = found["rezaeian"], expected["rezaeian"]
+    assert ours["stationary"] == pytest.approx(theirs["stationary"], abs=1e-11)
+    assert ours["chain_entropy_rate"] == pytest.approx(theirs["chain_entropy_rate"]["true"], abs=1e-11)
+    assert ours["emission_entropy"] == pytest.approx(theirs["emission_entropy"], abs=1e-11)
+    for key in ("entropy_rate", "estimation_entropy", "filtered_entropy"):
+        assert ours[key][0] <= theirs[key][1] and theirs[key][0] <= ours[key][1] < ours[key][0] + 1e-5
+    for start, terms in theirs["terms"].items():
+        for key, values in terms.items():
+            assert ours["terms"][start][key][: len(values)] == pytest.approx(values, abs=theirs["terms_tol"])
+    assert sum(row["optimal"] for row in found["theorem"] if row["rule"] == "best threshold") == 12
+
+
+@pytest.mark.parametrize("threshold", np.linspace(0.05, 0.95, 4))
+def test_the_belief_grid_agrees_with_the_certified_loss_where_there_is_one(threshold):
+    model = two_state_model(0.9, 0.8, 0.6, 0.65)
+    assert BeliefGrid(model, 3000).loss(threshold, 0) == pytest.approx(
+        evaluate(model, ThresholdAgent(threshold)).value, abs=1e-5
+    )

@@ -1,0 +1,123 @@
+"""Expected values that owe nothing to the library's own code."""
+
+import itertools
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.special import entr
+
+ROOT = Path(__file__).parent.parent
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+def python(code, **options):
+    """Run code in a new interpreter, and return what it prints."""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def plain_update(model, belief, sensor, reading):
+    joint = belief @ model.transition * model.sensors[sensor].matrix[:, reading]
+    return joint / joint.sum()
+
+
+def plain_uncertainty(model, beliefs):
+    if model.objective == "error":
+        return 1 - beliefs.max(axis=-1)
+    return entr(beliefs if model.objective == "entropy" else beliefs @ model.transition).sum(axis=-1)
+
+
+def plain_average_loss(model, agent, runs=300, steps=600, warm_up=200):
+    """Return the mean loss and its standard error, from simulating the hidden chain in NumPy."""
+    rng = np.random.default_rng(0)
+    width = max(sensor.n_readings for sensor in model.sensors)
+    matrices = np.stack([np.pad(each.matrix, ((0, 0), (0, width - each.n_readings))) for each in model.sensors])
+
+    def draw(laws):
+        return (laws / rng.exponential(size=laws.shape)).argmax(axis=1)
+
+    beliefs, phase, totals = np.tile(model.start, (runs, 1)), None, np.zeros(runs)
+    states = draw(beliefs)
+    for step in range(warm_up + steps):
+        sensors, phase = agent.predict(beliefs.astype(np.float32), phase)
+        states = draw(model.transition[states])
+        beliefs = beliefs @ model.transition * matrices[sensors, :, draw(matrices[sensors, states])]
+        beliefs /= beliefs.sum(axis=1, keepdims=True)
+        totals += (step >= warm_up) * (plain_uncertainty(model, beliefs) + model.costs[sensors]) / steps
+    return totals.mean(), totals.std() / runs**0.5 + 1e-9
+
+
+def every_path(model, readings):
+    """Return every path of states, and its joint probability with the readings."""
+    paths = np.array(list(itertools.product(range(model.n_states), repeat=len(readings))))
+    weights = (model.start @ model.transition)[paths[:, 0]] * model.transition[
+        paths[:, :-1], paths[:, 1:]
+    ].prod(axis=1)
+    for (step, sensor), reading in np.ndenumerate(readings):
+        if reading >= 0:
+            weights = weights * model.sensors[sensor].matrix[paths[:, step], reading]
+    return paths, weights
+
+
+def mutations(content, count, seed=0):
+    """Yield seeded corruptions of a file's bytes."""
+    rng = np.random.default_rng(seed)
+    tokens = [
+        b"",
+        b"-1",
+        b"1e999",
+        b"NaN",
+        b"null",
+        b"[",
+        b"]",
+        b"{",
+        b"}",
+        b'"',
+        b",",
+        b":",
+        b"\n",
+        b"*a",
+        b"&a ",
+        b"\x00",
+    ]
+    tokens += [
+        b"\xff",
+        b"\x1b[31m",
+        b"true",
+        b"9" * 30,
+        b"[]",
+        b"!!python/object ",
+        b"? ",
+        b";",
+        b"- ",
+        b"!!int ",
+        b"<<: ",
+    ]
+    for _ in range(count):
+        data = content
+        for _ in range(rng.integers(1, 4)):
+            place = rng.integers(len(data) + 1)
+            data = data[:place] + tokens[rng.integers(len(tokens))] + data[place + rng.choice([0, 1, 4, 20]) :]
+        yield data[: rng.integers(len(data) + 1)] if rng.random() < 0.1 else data
+
+
+def fuzz(read, path, content, count=400):
+    """Check that a reader either succeeds or complains in one printable line, and that it does both."""
+    refusals = 0
+    for data in mutations(content, count):
+        path.write_bytes(data)
+        try:
+            read(path)
+        except (ValueError, OSError) as error:
+            assert str(error).isprintable() and len(str(error)) < 1500, data
+            refusals += 1
+    path.write_bytes(content)
+    read(path)
+    assert refusals > 0
