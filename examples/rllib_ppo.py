@@ -14,9 +14,7 @@ config = (
     PPOConfig()
     .environment("drill-wear")
     .env_runners(num_env_runners=0, num_envs_per_env_runner=16)
-    .training(
-        train_batch_size_per_learner=2048, minibatch_size=256, num_epochs=4, lr=3e-3, gamma=0.9, lambda_=0.8
-    )
+    .training(train_batch_size_per_learner=2048, minibatch_size=256, num_epochs=4, lr=3e-3, gamma=0.9, lambda_=0.8)
     .rl_module(model_config={"fcnet_hiddens": [64, 64]})
     .debugging(seed=0)
 )

@@ -15,7 +15,5 @@ settings = {
     "ent_coef": 0.01,
 }
 env = make_sb3_vec_env(model, 64, reward="expected")
-agent = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs={"lstm_hidden_size": 16}, seed=0, **settings).learn(
-    60_000
-)
+agent = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs={"lstm_hidden_size": 16}, seed=0, **settings).learn(60_000)
 print("regret", regret(model, agent, steps=100_000))

@@ -33,14 +33,10 @@ def collect(beliefs):
         beliefs, reward, *_ = envs.step(action.numpy())
         rows.append((seen, action, policy.log_prob(action), value, torch.as_tensor(reward).float()))
     seen, actions, log_chances, values, rewards = map(torch.stack, zip(*rows, strict=True))
-    advantages = (
-        rewards - rewards.mean() + GAMMA * torch.cat([values[1:], policy_and_value(beliefs)[1][None]]) - values
-    )
+    advantages = rewards - rewards.mean() + GAMMA * torch.cat([values[1:], policy_and_value(beliefs)[1][None]]) - values
     for step in reversed(range(STEPS - 1)):
         advantages[step] += GAMMA * LAMBDA * advantages[step + 1]
-    return beliefs, [
-        each.flatten(0, 1) for each in (seen, actions, log_chances, advantages, advantages + values)
-    ]
+    return beliefs, [each.flatten(0, 1) for each in (seen, actions, log_chances, advantages, advantages + values)]
 
 
 beliefs, _ = envs.reset(seed=0)

@@ -10,18 +10,12 @@ from torchrl.objectives import ClipPPOLoss
 from hmm_sched_agents import regret
 
 torch.manual_seed(0)
-envs = gym.make_vec(
-    "HMMSched/DrillWear-v0", 128, autoreset_mode="SameStep", max_episode_steps=-1, reward="expected"
-)
+envs = gym.make_vec("HMMSched/DrillWear-v0", 128, autoreset_mode="SameStep", max_episode_steps=-1, reward="expected")
 model, env = envs.unwrapped.model, GymWrapper(envs, categorical_action_encoding=True)
 network = MLP(model.n_states, model.n_sensors, num_cells=[64, 64])
 logits = TensorDictModule(network, ["observation"], ["logits"])
-actor = ProbabilisticActor(
-    logits, ["logits"], distribution_class=torch.distributions.Categorical, return_log_prob=True
-)
-objective = ClipPPOLoss(
-    actor, ValueOperator(MLP(model.n_states, 1, num_cells=[64, 64])), normalize_advantage=True
-)
+actor = ProbabilisticActor(logits, ["logits"], distribution_class=torch.distributions.Categorical, return_log_prob=True)
+objective = ClipPPOLoss(actor, ValueOperator(MLP(model.n_states, 1, num_cells=[64, 64])), normalize_advantage=True)
 objective.make_value_estimator(gamma=0.9, lmbda=0.8)
 optimiser = torch.optim.Adam(objective.parameters(), 3e-3)
 

@@ -1,12 +1,20 @@
 """The arrays that the library passes around."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
+Index = Any  # a Python or NumPy integer; in compiled code an unsigned one skips the test for a negative index
 Observation = NDArray[np.float32]
+
+
+def totals_by(groups: IntArray, weights: FloatArray, count: int = 0) -> FloatArray:
+    """Return the sum of the weights in each of at least `count` groups."""
+    return np.bincount(groups.ravel(), weights, count).astype(np.float64, copy=False)
 
 
 def aligned(values: FloatArray) -> FloatArray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, Index, IntArray
 from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.logarithm import times_own_log
 from hmm_sched_env.products import Panels, product
@@ -29,7 +29,7 @@ class Tables(NamedTuple):
 
 @inlined
 def condition(
-    predicted: FloatArray, row: int, likelihood: FloatArray, branch: int, out: FloatArray, out_row: int
+    predicted: FloatArray, row: int, likelihood: FloatArray, branch: Index, out: FloatArray, out_row: int
 ) -> float:
     """Set `out[out_row]` to `predicted[row]` given the reading `branch`, and return the reading's probability.
 
@@ -41,9 +41,7 @@ def condition(
     scale = 1 / probability if probability > LEAST_PROBABILITY else 0.0
     for state in range(out.shape[1]):
         joint = predicted[row, state] * likelihood[branch, state]
-        out[out_row, state] = (
-            1.0 if (joint == probability) & (scale > 0) else joint * scale
-        )  # Certainty is exact.
+        out[out_row, state] = 1.0 if (joint == probability) & (scale > 0) else joint * scale  # Certainty is exact.
     return probability if scale > 0 else 0.0
 
 
@@ -86,15 +84,13 @@ def uncertainty(tables: Tables, beliefs: FloatArray) -> FloatArray:
 
 @kernel
 def outcomes(tables: Tables, beliefs: FloatArray, first: int, last: int) -> tuple[FloatArray, FloatArray]:
-    """Return the probabilities (beliefs, branches) and successors (beliefs * branches, states) of a range of branches."""
+    """Return a range of branches' probabilities (beliefs, branches) and successors (beliefs * branches, states)."""
     predicted, width = product(beliefs, tables.transition), last - first
     probability = np.empty((len(beliefs), width))
     successors = np.empty((len(beliefs) * width, beliefs.shape[1]))
     for row in range(len(beliefs)):
         for k in range(width):
-            probability[row, k] = condition(
-                predicted, row, tables.likelihood, first + k, successors, row * width + k
-            )
+            probability[row, k] = condition(predicted, row, tables.likelihood, first + k, successors, row * width + k)
     return probability, successors
 
 

@@ -96,9 +96,7 @@ def parse(schema: type[Schema], data: object) -> Schema:
         problem = f"{'unknown' if fault['type'] == 'extra_forbidden' else 'missing'} key {quoted(key)}"
         raise ValueError(f"{_path(parents)}: {problem}" if parents else problem)
     found = fault["input"]
-    shown = (
-        f"a {type(found).__name__}" if isinstance(found, list | dict | tuple | set) else printable(repr(found))
-    )
+    shown = f"a {type(found).__name__}" if isinstance(found, list | dict | tuple | set) else printable(repr(found))
     needed = "it must be a mapping of keys to values" if fault["type"] == "model_type" else fault["msg"]
     raise ValueError(f"{_path(fault['loc']) or 'the content'} is {shown[:80]}; {needed[0].lower()}{needed[1:]}")
 

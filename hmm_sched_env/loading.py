@@ -41,11 +41,7 @@ def _read(source: PathLike | Mapping[str, Any]) -> SensorModel:
     if isinstance(source, Mapping):
         return model_from_data(dict(source))
     if not isinstance(source, str | os.PathLike):
-        raise ValueError(
-            f"a model is a SensorModel, a task's name, a path or a dict, not {type(source).__name__}"
-        )
+        raise ValueError(f"a model is a SensorModel, a task's name, a path or a dict, not {type(source).__name__}")
     if Path(source).suffix.lower() not in SIZE_LIMITS:
-        raise ValueError(
-            f"unknown task {quoted(source)}; give a .json or .yaml file, or one of {listed(TASKS)}"
-        )
+        raise ValueError(f"unknown task {quoted(source)}; give a .json or .yaml file, or one of {listed(TASKS)}")
     return read_model(source)

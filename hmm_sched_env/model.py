@@ -174,9 +174,7 @@ class SensorModel:
             values = as_floats(costs, "costs")
             sensors = _as_sensors(arguments["sensors"], len(arguments["transition"]))
             if values.shape != (len(sensors),):
-                raise ValueError(
-                    f"costs has {values.size} values; it needs {len(sensors)}, one for each sensor"
-                )
+                raise ValueError(f"costs has {values.size} values; it needs {len(sensors)}, one for each sensor")
             arguments["sensors"] = [each.replace(cost=cost) for each, cost in zip(sensors, values, strict=True)]
         return SensorModel(**arguments)
 
@@ -193,9 +191,7 @@ class SensorModel:
         """Return a checked `float64` copy of one belief or a batch."""
         values = as_floats(beliefs, place)
         if values.ndim not in (1, 2) or values.shape[-1] != self.n_states:
-            raise ValueError(
-                f"{place} has shape {values.shape}; it needs {self.n_states} entries, one for each state"
-            )
+            raise ValueError(f"{place} has shape {values.shape}; it needs {self.n_states} entries, one for each state")
         return as_laws(values, place)
 
     def update(self, belief: ArrayLike, sensor: Any, reading: Any) -> FloatArray:

@@ -38,9 +38,7 @@ class _SensorData(BaseModel):
     matrix: Matrix
 
 
-_bare_matrix = BeforeValidator(
-    lambda value: {"matrix": value} if isinstance(value, list | np.ndarray) else value
-)
+_bare_matrix = BeforeValidator(lambda value: {"matrix": value} if isinstance(value, list | np.ndarray) else value)
 
 
 class _ModelData(BaseModel):
@@ -64,7 +62,7 @@ def model_from_data(data: Any) -> SensorModel:
     fields = dict(parse(_ModelData, data))
     del fields["format"]
     fields["sensors"] = [
-        Sensor(**dict(sensor) | {"name": f"sensor-{index}" if sensor.name is None else sensor.name})
+        Sensor(**vars(sensor) | {"name": f"sensor-{index}" if sensor.name is None else sensor.name})
         for index, sensor in enumerate(fields["sensors"])
     ]
     return SensorModel(**fields)
@@ -95,9 +93,7 @@ def write_model(model: SensorModel, path: PathLike) -> None:
 
 
 def _listed(value: object) -> object:
-    return (
-        value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
-    )
+    return value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
 
 
 def _json(value: Any, indent: str = "") -> str:

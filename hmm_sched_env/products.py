@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmm_sched_env import lanes
-from hmm_sched_env.arrays import FloatArray, aligned
+from hmm_sched_env.arrays import FloatArray, Index, aligned
 from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.lanes import WIDTH, add_scaled, load, store
 
@@ -62,7 +62,7 @@ def product(left: FloatArray, right: Panels) -> FloatArray:
 
 
 @inlined
-def multiply_row(left: FloatArray, row: int, right: Panels, out: FloatArray, out_row: int) -> None:
+def multiply_row(left: FloatArray, row: Index, right: Panels, out: FloatArray, out_row: Index) -> None:
     """Set `out[out_row]`, padded as `product` pads it, to `left[row] @ right`."""
     for panel in range(len(right.starts) - 1):
         total = lanes.full(0.0)

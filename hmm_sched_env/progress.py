@@ -53,9 +53,7 @@ def _display(statuses: list[Status], done: threading.Event) -> None:
     began = time.monotonic()
 
     def line() -> str:
-        parts = [
-            f"{status.title}: {status.detail}" if status.detail else status.title for status in statuses[:3]
-        ]
+        parts = [f"{status.title}: {status.detail}" if status.detail else status.title for status in statuses[:3]]
         return printable(f"[{time.monotonic() - began:.0f} s] " + " > ".join(parts))
 
     if done.wait(_DELAY):

@@ -92,11 +92,7 @@ class Sensor:
         return Sensor(**self.arguments() | changes)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Sensor)
-            and self._labels == other._labels
-            and np.array_equal(self.matrix, other.matrix)
-        )
+        return isinstance(other, Sensor) and self._labels == other._labels and np.array_equal(self.matrix, other.matrix)
 
     def __hash__(self) -> int:
         return hash(self._labels)

@@ -57,9 +57,7 @@ def plain_average_loss(model, agent, runs=300, steps=600, warm_up=200):
 def every_path(model, readings):
     """Return every path of states, and its joint probability with the readings."""
     paths = np.array(list(itertools.product(range(model.n_states), repeat=len(readings))))
-    weights = (model.start @ model.transition)[paths[:, 0]] * model.transition[
-        paths[:, :-1], paths[:, 1:]
-    ].prod(axis=1)
+    weights = (model.start @ model.transition)[paths[:, 0]] * model.transition[paths[:, :-1], paths[:, 1:]].prod(axis=1)
     for (step, sensor), reading in np.ndenumerate(readings):
         if reading >= 0:
             weights = weights * model.sensors[sensor].matrix[paths[:, step], reading]

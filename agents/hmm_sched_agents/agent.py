@@ -33,9 +33,7 @@ class Agent:
     n_states: int | None = None
     n_sensors: int | None = None
     nanoseconds: float = 0.0
-    rng: (
-        np.random.Generator
-    )  # of an agent that draws; evaluation swaps in its own, so that a seed fixes the result
+    rng: np.random.Generator  # of an agent that draws; evaluation swaps in its own, so that a seed fixes the result
 
     def predict(
         self,
@@ -47,9 +45,8 @@ class Agent:
         """Return the sensor for one belief, or one for each of a batch, and the `state` to pass to the next call."""
         beliefs = np.array(observation, dtype=np.float64, order="C")
         if beliefs.ndim not in (1, 2) or beliefs.shape[-1] != (self.n_states or beliefs.shape[-1]):
-            raise ValueError(
-                f"the observation has shape {beliefs.shape}, but the agent needs beliefs over {self.n_states or 'the'} states"
-            )
+            needed = f"beliefs over {self.n_states or 'the'} states"
+            raise ValueError(f"the observation has shape {beliefs.shape}, but the agent needs {needed}")
         if beliefs.ndim == 1:
             sensors, state = self._act(beliefs[None], state, episode_start, deterministic)
             return sensors[0], state
@@ -85,9 +82,7 @@ class Agent:
         return self.choose(beliefs), None
 
     def __repr__(self) -> str:
-        shown = {
-            key: value for key, value in self.arguments().items() if isinstance(value, int | float | tuple)
-        }
+        shown = {key: value for key, value in self.arguments().items() if isinstance(value, int | float | tuple)}
         return f"{type(self).__name__}({', '.join(f'{key}={value}' for key, value in shown.items())})"
 
 

@@ -78,9 +78,7 @@ class ThresholdAgent(Agent):
     """Sensor `above` when `belief[0] >= threshold`, and `below` otherwise. `math.inf` means never."""
 
     def __init__(self, threshold: float, *, above: int = 0, below: int = 1) -> None:
-        self.threshold = (
-            float(threshold) if threshold in (math.inf, -math.inf) else as_number(threshold, "threshold")
-        )
+        self.threshold = float(threshold) if threshold in (math.inf, -math.inf) else as_number(threshold, "threshold")
         self.above, self.below = as_count(above, "above", least=0), as_count(below, "below", least=0)
 
     def choose(self, beliefs: FloatArray) -> IntArray:

@@ -28,9 +28,7 @@ class Driver:
         check_agent(model, agent)
         if seed is not None and isinstance(agent, Agent) and agent.is_random(deterministic):
             agent = copy.copy(agent)
-            agent.rng = np.random.default_rng(
-                np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 0))
-            )
+            agent.rng = np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 0)))
         self._agent: Any = agent
         self._n_sensors, self._deterministic = model.n_sensors, deterministic
         self._is_batched = hasattr(agent, "predict")
@@ -54,9 +52,7 @@ class Driver:
             actions = list(map(self._agent, observations))
         sensors = np.array(actions)
         if sensors.size != count:
-            raise ValueError(
-                f"the agent gave {sensors.size} actions for {count} beliefs; each needs one sensor"
-            )
+            raise ValueError(f"the agent gave {sensors.size} actions for {count} beliefs; each needs one sensor")
         sensors = sensors.reshape(count)
         if sensors.dtype != np.int64 or not all_below(sensors, self._n_sensors):
             sensors = self._checked(sensors)

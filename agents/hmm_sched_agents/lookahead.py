@@ -8,9 +8,7 @@ from hmm_sched_env import SensorModel, belief
 from hmm_sched_env.arrays import FloatArray
 
 
-def mean_after(
-    model: SensorModel, beliefs: FloatArray, function: Callable[[FloatArray], np.ndarray]
-) -> FloatArray:
+def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[FloatArray], np.ndarray]) -> FloatArray:
     """Return the mean of `function` after each sensor: beliefs by sensors, and then the function's own axes."""
     tables = model.tables
     n_branches, block = len(tables.likelihood), max(1, 1024 // len(tables.likelihood))

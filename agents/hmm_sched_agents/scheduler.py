@@ -58,9 +58,7 @@ class Scheduler:
         """Advance one step on a raw measurement, which the sensor's `edges` cut. `None` or NaN is a failed read."""
         index = self._resolve(sensor)
         used = self.model.sensors[index]
-        unread = (
-            value is None or used.is_sleep or (isinstance(value, float | np.floating) and math.isnan(value))
-        )
+        unread = value is None or used.is_sleep or (isinstance(value, float | np.floating) and math.isnan(value))
         self._filter.advance(index, None if value is None or unread else used.bin_of(value))
         self._chosen = None
 
@@ -89,9 +87,7 @@ class Scheduler:
         saved: dict[str, Any] = read_archive(path)
         with blaming(path):
             if not saved.keys() >= {"model", "belief", "log_belief", "chosen", "phase"}:
-                raise ValueError(
-                    "the file holds an agent but no scheduler; use Scheduler(model, load_agent(path))"
-                )
+                raise ValueError("the file holds an agent but no scheduler; use Scheduler(model, load_agent(path))")
             scheduler = cls(saved["model"], saved["agent"])
             scheduler._filter.restore(saved["belief"], saved["log_belief"])
             scheduler._chosen = None if saved["chosen"] is None else scheduler.model.index_of(saved["chosen"])

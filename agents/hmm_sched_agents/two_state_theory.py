@@ -109,9 +109,7 @@ def why_not_special(model: SensorModel) -> str | None:
     if any(sensor.n_readings != 2 for sensor in model.sensors):
         return "each sensor must have 2 readings"
     if not _roles(model):
-        return (
-            "one sensor must have a reading that only state 1 gives, and the other one that only state 0 gives"
-        )
+        return "one sensor must have a reading that only state 1 gives, and the other one that only state 0 gives"
     if model.costs.any():
         return "its sensors have costs"
     if model.objective != "entropy":

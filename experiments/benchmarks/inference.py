@@ -12,9 +12,7 @@ ITERATIONS = 5
 
 
 def peer_of(model: SensorModel) -> CategoricalHMM:
-    peer = CategoricalHMM(
-        model.n_states, implementation="scaling", init_params="", n_iter=ITERATIONS, tol=-np.inf
-    )
+    peer = CategoricalHMM(model.n_states, implementation="scaling", init_params="", n_iter=ITERATIONS, tol=-np.inf)
     peer.startprob_, peer.transmat_ = model.start @ model.transition, model.transition.copy()
     peer.emissionprob_ = model.sensors[0].matrix.copy()
     return peer

@@ -15,9 +15,7 @@ def seconds_per_call(*calls: Callable[[], object], rounds: int = 15, slot: float
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
-def race(
-    label: str, ours: Callable[[], object], peer: Callable[[], object], target: float, rounds: int = 15
-) -> None:
+def race(label: str, ours: Callable[[], object], peer: Callable[[], object], target: float, rounds: int = 15) -> None:
     """Print one row of a Markdown table: our time, the peer's and their ratio."""
     our_time, peer_time = seconds_per_call(ours, peer, rounds=rounds)
     ratio = peer_time / our_time

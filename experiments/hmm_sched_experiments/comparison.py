@@ -102,8 +102,5 @@ def _row(model: SensorModel, name: str, setting: str, loss: Evaluation, optimum:
         "regret_high": regret.high,
         "uncertainty": loss.uncertainty,
         "cost": loss.cost,
-        **{
-            f"share:{sensor}": share
-            for sensor, share in zip(model.sensor_names, loss.sensor_share, strict=True)
-        },
+        **{f"share:{sensor}": share for sensor, share in zip(model.sensor_names, loss.sensor_share, strict=True)},
     }

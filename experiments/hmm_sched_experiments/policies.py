@@ -43,7 +43,7 @@ def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | Non
     if loss.uncertainty < 1e-9:
         return "This schedule never looks: in the long run the state is certain without looking."
     if budget is not None:
-        return f"This schedule never looks: a look costs {extra:g} more than sleep, and a budget of {budget:g} leaves too little."
+        return f"This schedule never looks: a budget of {budget:g} is too small for looks that cost {extra:g}."
     return (
         f"This schedule never looks: a look costs at least {extra:g} more than sleep, which is more than it saves. "
         f"Unwatched, the {model.objective} is {loss.uncertainty:.3g} a step, and the chain forgets a reading in about "

@@ -21,6 +21,4 @@ def to_csv(table: pd.DataFrame, *, for_terminal: bool = False) -> str:
 
 
 def _defused(cell: object) -> object:
-    return (
-        f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
-    )
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

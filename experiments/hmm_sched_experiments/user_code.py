@@ -28,9 +28,7 @@ def import_reference(reference: str, folder: Path) -> Any:
     try:
         return getattr(importlib.import_module(module), name)
     except Exception as error:
-        raise ValueError(
-            f"cannot load {quoted(reference)}: {type(error).__name__}: {printable(error)}"
-        ) from error
+        raise ValueError(f"cannot load {quoted(reference)}: {type(error).__name__}: {printable(error)}") from error
 
 
 def open_agent(source: str) -> AgentLike:

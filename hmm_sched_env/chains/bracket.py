@@ -38,7 +38,7 @@ class Bracket:
 
     def narrow(self, tol: float, budget: Budget, known: float = math.inf) -> "Bracket":
         """Work until the budget is spent, or `low` is within `tol` of `high` or of a loss `known` to be reached."""
-        most_points = min(_MOST_POINTS, _MOST_SLOTS // np.count_nonzero(self.problem.tables.likelihood))
+        most_points = min(_MOST_POINTS, _MOST_SLOTS // int(np.count_nonzero(self.problem.tables.likelihood)))
         if self.problem.model.n_states < most_points:
             with working("Bounding") as status, contextlib.suppress(OutOfBudget):
                 for gap in self._rounds(tol, budget, known, most_points):
@@ -62,9 +62,7 @@ class Bracket:
             self.low += rise
             yield min(self.high, known) - self.low
             regrets = split.action_values - split.action_values.min(axis=1, keepdims=True)
-            controller = merged.improve(
-                split.points, split.order, split.visits, regrets <= 10 * gap, depth, tolerance
-            )
+            controller = merged.improve(split.points, split.order, split.visits, regrets <= 10 * gap, depth, tolerance)
             if controller.high < self.high:
                 self.controller = controller
             earlier, gap = gap, min(self.high, known) - self.low

@@ -42,9 +42,7 @@ class Switch(NamedTuple):
 Policy = Switch | Callable[[Observation, IntArray], IntArray]  # from observations and phases to valid sensors
 
 
-def explore(
-    model: SensorModel, policy: Policy, period: int, least_chance: float, deadline: Deadline
-) -> Graph | None:
+def explore(model: SensorModel, policy: Policy, period: int, least_chance: float, deadline: Deadline) -> Graph | None:
     """Return all that `policy` reaches from the start, or None if that is too much.
 
     With `least_chance` above zero, the search also starts from each certain belief in each phase. Those come first.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_env import belief
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.chains.merging import MergedChain
 from hmm_sched_env.chains.problem import Problem
@@ -49,14 +49,10 @@ def next_points(
         shares = quota * pooled / scores[best].sum()
         found.append(beliefs[best[taken[shares > _NEGLIGIBLE]]])
         # A successor that stands out heads a path that the set lacks, and one step a round would be too slow.
-        depths = np.minimum(
-            _STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * split.problem.model.mixing_time)
-        )
+        depths = np.minimum(_STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * split.problem.model.mixing_time))
         for row in np.flatnonzero(depths >= 2):
             draws = rng.random(int(depths[row]))
-            found.append(
-                _follow(split.problem.tables, split.roots, split.policy, beliefs[best[taken[row]]], draws)
-            )
+            found.append(_follow(split.problem.tables, split.roots, split.policy, beliefs[best[taken[row]]], draws))
     points = np.unique(np.concatenate(found), axis=0)
     return points[points.max(axis=1) < 1]
 
@@ -77,9 +73,7 @@ def _splitting_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     tables = split.problem.tables
     points, branches, flows = _likely_branches(split, np.arange(len(split.points)), split.policy, split.visits)
     _, successors = belief.update(tables, split.points[points], branches)
-    distances = belief.entropy(successors) - _after_split(
-        split.splits, belief.entropy(split.points), points, branches
-    )
+    distances = belief.entropy(successors) - _after_split(split.splits, belief.entropy(split.points), points, branches)
     # The planes know which directions matter in the long run. Entropy stands in where they are still coarse.
     errors = merged.value(successors) - _after_split(split.splits, merged.value(split.points), points, branches)
     errors += distances
@@ -94,9 +88,7 @@ def _merging_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
     merged_into = split.points[before.points[last.successors[nodes, readings]]]
     errors = 2 * ((np.sqrt(successors) - np.sqrt(merged_into)) ** 2).sum(axis=1)
     # A successor that the set already holds was merged elsewhere by choice.
-    return _Candidates(
-        successors, flows * errors * (split.splits.counts[last.points[nodes], branches] > 1), errors
-    )
+    return _Candidates(successors, flows * errors * (split.splits.counts[last.points[nodes], branches] > 1), errors)
 
 
 @kernel
@@ -113,7 +105,7 @@ def _take_apart(
     """Return the candidates that have no earlier one within their radius, each with the scores that it stands for."""
     stand_ins = _stand_ins(np.sqrt(2 * candidates), radii, most)
     taken = np.unique(stand_ins)
-    return taken, np.bincount(stand_ins, scores[: len(stand_ins)])[taken]
+    return taken, totals_by(stand_ins, scores[: len(stand_ins)])[taken]
 
 
 @kernel
@@ -135,9 +127,7 @@ def _stand_ins(roots: FloatArray, radii: FloatArray, most: int) -> IntArray:
 
 
 @kernel
-def _follow(
-    tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray
-) -> FloatArray:
+def _follow(tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray) -> FloatArray:
     """Simulate a belief with the sensor of its nearest point, and return it at ever longer intervals."""
     n, now, kept, size, due = len(start), start.reshape(1, -1).copy(), np.empty((64, len(start))), 0, 1.0
     scratch = make_scratch(nearest, n)

@@ -65,9 +65,7 @@ class MergedChain:
         layers, last = _restricted(ring, reached), reached[-1]
         lap, lap_work = self._lap(layers, [law[kept] for law, kept in zip(laws, reached, strict=True)])
         classes, sweeps = self.problem.state_classes, max(50, int(4e9 / lap_work))
-        planes, gain = settle(
-            lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps
-        )
+        planes, gain = settle(lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps)
         gains = np.array([gain[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
         # Less the gain of the steps between them, the planes of all layers are on one footing.
         level = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
@@ -81,18 +79,14 @@ class MergedChain:
             self._order = order
         return self._controller(np.concatenate([*level, planes]), float(self.problem.class_chances @ gains))
 
-    def _lap(
-        self, layers: list[Layer], laws: list[FloatArray]
-    ) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
+    def _lap(self, layers: list[Layer], laws: list[FloatArray]) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
         """Return the function from the last layer's planes to every layer's one lap on, and the work of a call."""
         losses = [self._losses(layer, law) for layer, law in zip(layers, laws, strict=True)]
         work = sum(len(layer.points) * self._node_work + 100_000 for layer in layers)
 
         def lap(planes: FloatArray) -> list[FloatArray]:
             self._budget.spend(work)
-            return [
-                planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)
-            ]
+            return [planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)]
 
         return lap, work
 

@@ -25,9 +25,7 @@ class Problem:
         self.model, self.tables = model, model.tables
         self._views = views or [objective_view(model)]
         self._backward = cut_into_panels(model.transition.T)
-        self._slack = 1e-14 * sum(
-            view.shape[1] for view in self._views
-        )  # The floor on a guess adds this much mass.
+        self._slack = 1e-14 * sum(view.shape[1] for view in self._views)  # The floor on a guess adds this much mass.
         self.measure_work = 100 * sum(view.shape[1] for view in self._views)  # for one belief
         ending = model.long_run
         self.occupancy = ending.occupancy
@@ -45,8 +43,7 @@ class Problem:
         if self.model.objective == "error":
             return np.sum([1 - view.T[(guesses @ view).argmax(axis=1)] for view in self._views], axis=0)
         return (
-            np.sum([-np.log(np.maximum(guesses @ view, 1e-14)) @ view.T for view in self._views], axis=0)
-            + self._slack
+            np.sum([-np.log(np.maximum(guesses @ view, 1e-14)) @ view.T for view in self._views], axis=0) + self._slack
         )
 
     def predict(self, laws: FloatArray) -> FloatArray:

@@ -54,9 +54,7 @@ def enumerate_visits(
 def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
     """Return a chance that every step has, whatever the belief and the sensor, of a reading that names the state."""
     matrices = (model.sensors[sensor].matrix for sensor in set(usable))
-    return min(
-        float((model.transition @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for matrix in matrices
-    )
+    return min(float((model.transition @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for matrix in matrices)
 
 
 def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
@@ -78,17 +76,13 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
         transition = flows[:, :CUT].copy()
         transition[:, landing] += cut
         label, law, chance = long_run(transition, begin)
-        rate = (
-            law * chance[label] / (np.bincount(label + 1, law * (steps + lost_steps))[label + 1] + (label < 0))
-        )
-        averages += [rate @ (loss + lost_steps * extreme) for extreme in model.loss_range]
+        rate = law * chance[label] / (np.bincount(label + 1, law * (steps + lost_steps))[label + 1] + (label < 0))
+        averages += [float(rate @ (loss + lost_steps * extreme)) for extreme in model.loss_range]
     weights = np.zeros(len(nodes))
     weights[rank >= 0] = rate
     _spread(nodes, edges, rank, weights, np.zeros(n_junctions + 1), 0)
     rounding = ROUNDING * max(1.0, abs(averages[0]))
-    return Visited(
-        beliefs, sensors, weights / weights.sum(), min(averages) - rounding, max(averages) + rounding
-    )
+    return Visited(beliefs, sensors, weights / weights.sum(), min(averages) - rounding, max(averages) + rounding)
 
 
 @kernel

@@ -23,9 +23,7 @@ def settle(
     It stops at `tolerance` or after about `sweeps` backups. The callers' bounds hold for any values, so an
     early stop only loosens them. `classes` labels the last axis, and -1 marks entries whose gain is of no account.
     """
-    members = (
-        [classes == label for label in np.unique(classes[classes >= 0])] if classes.any() else [slice(None)]
-    )
+    members = [classes == label for label in np.unique(classes[classes >= 0])] if classes.any() else [slice(None)]
 
     def centred(gain: FloatArray) -> FloatArray:
         flat = np.zeros_like(gain)

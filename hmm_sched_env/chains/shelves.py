@@ -55,7 +55,8 @@ def shelve(vectors: FloatArray, order: IntArray) -> Shelves:
     ids = _filled(order)
     stacks = vectors[ids].reshape(-1, SHELF, vectors.shape[1])
     floors = _filled(stacks.min(axis=1)).reshape(-1, SHELF, vectors.shape[1])
-    return Shelves(*(aligned(each.transpose(0, 2, 1)).reshape(-1, SHELF) for each in (stacks, floors)), ids)
+    stood = [aligned(each.transpose(0, 2, 1)).reshape(-1, SHELF) for each in (stacks, floors)]
+    return Shelves(stood[0], stood[1], ids)
 
 
 def _filled(rows: np.ndarray) -> np.ndarray:

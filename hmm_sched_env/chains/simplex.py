@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, Index, IntArray
 from hmm_sched_env.chains.shelves import SHELF, Scratch, Shelves, find_floors, floor_under, least_on_shelf
 from hmm_sched_env.compiled import kernel
 
@@ -62,7 +62,7 @@ def best_mixture(
     belief: FloatArray,
     targets: np.ndarray,
     weights: FloatArray,
-    count: int,
+    count: Index,
     hints: np.ndarray,
     tolerance: float,
     tableau: Tableau,
@@ -129,7 +129,7 @@ def _search(shelves: Shelves, tableau: Tableau, scratch: Scratch, bar: float, mo
 
 
 @kernel
-def _offer(market: Market, point: int, belief: FloatArray, m: int, tableau: Tableau, column: int) -> bool:
+def _offer(market: Market, point: Index, belief: FloatArray, m: int, tableau: Tableau, column: int) -> bool:
     """Put a point in the pool, unless it is a corner or holds a state that the belief rules out."""
     outside, largest = 0.0, 0.0
     for state in range(len(belief)):

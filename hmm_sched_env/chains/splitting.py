@@ -46,12 +46,10 @@ class SplitChain:
         market, new = self._market(), np.arange(len(self.points), len(self.points) + len(points))
         guides = np.append(np.arange(len(self.points)), self.nearest(points))
         pairs = zip(self.splits[:5], self._split_on_corners(points), strict=False)
-        self.splits = Splits(*(np.concatenate(pair) for pair in pairs), *self.splits[5:])
+        self.splits = Splits._make([*map(np.concatenate, pairs), *self.splits[5:]])
         self.points = np.concatenate([self.points, points])
         self._refine(market, new, guides, np.zeros(self.splits.losses.shape, bool), tolerance)
-        self.values = np.append(
-            self.values, action_values(self.splits, self.values)[new].min(axis=1) - self._gain
-        )
+        self.values = np.append(self.values, action_values(self.splits, self.values)[new].min(axis=1) - self._gain)
         self.visits = np.append(self.visits, np.zeros(len(points)))
         self._shelve()
 
@@ -66,9 +64,7 @@ class SplitChain:
 
         for _ in range(2):  # The second time, only sensors that have just become the best are refined.
             self._refine(self._market(), self.order, np.arange(len(self.points)), fresh, tolerance)
-            self.values, gain = settle(
-                backup, self.values, classes, tolerance, sweeps=max(100, int(4e9 / sweep_work))
-            )
+            self.values, gain = settle(backup, self.values, classes, tolerance, sweeps=max(100, int(4e9 / sweep_work)))
         # Telling the policy which closed class the chain ends in is one more free signal.
         gains = [gain[classes == label].min() for label in range(len(self.problem.class_chances))]
         self._gain = float(self.problem.class_chances @ gains)
@@ -91,11 +87,9 @@ class SplitChain:
         points = self.points[: len(self.values)]
         worth, entropy = self.values - points @ self.values[:n], belief.entropy(points)
         shelves = shelve(np.column_stack([points, -worth]), self.order)
-        return Market(points, worth, shelves, max(0.0, worth @ entropy) / (entropy @ entropy + 1e-300))
+        return Market(points, worth, shelves, max(0.0, float(worth @ entropy / (entropy @ entropy + 1e-300))))
 
-    def _refine(
-        self, market: Market, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float
-    ) -> None:
+    def _refine(self, market: Market, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float) -> None:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
             predicted = self.problem.predict(self.points[part])
             work = _refine(
@@ -159,7 +153,7 @@ def action_values(splits: Splits, values: FloatArray) -> FloatArray:
     """Return the loss of a step plus the mean value after it, points by sensors."""
     out = np.empty(splits.losses.shape)
     for point in range(len(out)):
-        for sensor in range(out.shape[1]):
+        for sensor in range(splits.losses.shape[1]):
             out[point, sensor] = _action_value(splits, values, point, sensor)
     return out
 
@@ -202,12 +196,10 @@ def _refine(
             choices[sensor] = _action_value(splits, values, point, sensor)
             guide_choices[sensor] = _action_value(splits, values, guides[point], sensor)
         while not fresh[point, choices.argmin()]:
-            sensor = choices.argmin()
+            sensor = int(choices.argmin())
             first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
             # A sensor that is far from the best needs only to be shown so.
-            slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (
-                last - first
-            )
+            slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (last - first)
             for branch in range(first, last):
                 chance = belief.condition(predicted, row, tables.likelihood, branch, successor, 0)
                 if chance > slack:

@@ -36,9 +36,7 @@ def picture(model: SensorModel, belief: FloatArray, state: int, caption: str) ->
 
 
 def _shade(probability: float) -> tuple[int, ...]:
-    return tuple(
-        round(pale + (blue - pale) * math.sqrt(probability)) for pale, blue in zip(_PALE, _BLUE, strict=True)
-    )
+    return tuple(round(pale + (blue - pale) * math.sqrt(probability)) for pale, blue in zip(_PALE, _BLUE, strict=True))
 
 
 def _dot(pen: ImageDraw.ImageDraw, x: float, y: float) -> None:
@@ -62,9 +60,7 @@ def _ring(pen: ImageDraw.ImageDraw, belief: FloatArray, state: int) -> None:
     x, y, radius, arc = _WIDTH / 2, (_TOP + _HEIGHT) / 2 - 4, 130, 360 / len(belief)
     for index, probability in enumerate(belief):
         box = (x - radius, y - radius, x + radius, y + radius)
-        pen.pieslice(
-            box, index * arc - 90, (index + 1) * arc - 90, _shade(probability), "white" if arc > 4 else None
-        )
+        pen.pieslice(box, index * arc - 90, (index + 1) * arc - 90, _shade(probability), "white" if arc > 4 else None)
     pen.ellipse((x - 70, y - 70, x + 70, y + 70), fill="white")
     angle = math.radians((state + 0.5) * arc)
     _dot(pen, x + 100 * math.sin(angle), y - 100 * math.cos(angle))

@@ -14,7 +14,7 @@ from hmm_sched_env.model import SensorModel
 EPISODE_STEPS = 1000
 
 
-def spaces_of(model: SensorModel) -> tuple[gym.spaces.Box, gym.spaces.Discrete]:
+def spaces_of(model: SensorModel) -> tuple[gym.Space[Any], gym.Space[Any]]:
     """Return the observation space and the action space of one environment."""
     return gym.spaces.Box(0.0, 1.0, (model.n_states,), np.float32), gym.spaces.Discrete(model.n_sensors)
 

@@ -54,9 +54,7 @@ def advance(
             worlds[row]["state"] = draw(sampler, np.uint64(worlds[row]["state"]), bits)
         for row in range(len(rows)):
             worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
-            worlds[row]["reading"] = draw(
-                sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits
-            )
+            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits)
         predicted = product(rows, tables.transition)
         if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
             _condition_rows(tables, predicted, chosen, worlds, rows)

@@ -72,9 +72,7 @@ class SensorVectorEnv(VectorEnv):
         """A copy of the hidden states."""
         return self._worlds.hidden["state"].astype(np.int64)
 
-    def reset(
-        self, *, seed: Seed = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             mask = np.asarray(mask)
@@ -137,9 +135,7 @@ class SensorVectorEnv(VectorEnv):
             raise RuntimeError("call reset() before step()")
         ended = self._deadlines <= self._clock
         if self.autoreset_mode is AutoresetMode.DISABLED:
-            raise RuntimeError(
-                f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}"
-            )
+            raise RuntimeError(f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}")
         self._clock += 1
         streams = self._worlds.hidden["stream"][ended]
         _, rewards = self._worlds.step(sensors)

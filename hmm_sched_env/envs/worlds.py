@@ -30,9 +30,7 @@ class Worlds:
         hidden: Each world's `state`, last `reading` and random `stream`.
     """
 
-    def __init__(
-        self, model: SensorModel, count: int, *, reward: str = "realised", threads: int | None = None
-    ) -> None:
+    def __init__(self, model: SensorModel, count: int, *, reward: str = "realised", threads: int | None = None) -> None:
         if reward not in REWARDS:
             raise ValueError(f"reward is {quoted(reward)}; it must be one of {listed(REWARDS)}")
         if as_count(count, "the number of environments") * model.n_states > MAX_BELIEF_ENTRIES:
@@ -50,7 +48,7 @@ class Worlds:
         if isinstance(seed, Sequence | np.ndarray):
             if len(seed) != self.count:
                 raise ValueError(f"got {len(seed)} seeds for {self.count} environments")
-            seeded = [row for row in rows if seed[row] is not None]
+            seeded = [row for row in rows.tolist() if seed[row] is not None]
             self.hidden["stream"][seeded] = [seeded_streams(seed[row], 1)[0] for row in seeded]
         elif seed is not None:
             self.hidden["stream"][rows] = seeded_streams(seed, self.count)[rows]
@@ -62,9 +60,7 @@ class Worlds:
         """Return one valid sensor for each world, as `step` needs them."""
         sensors = np.asarray(actions)
         if sensors.shape != (self.count,):
-            raise ValueError(
-                f"the actions have shape {sensors.shape}; each of {self.count} environments needs one"
-            )
+            raise ValueError(f"the actions have shape {sensors.shape}; each of {self.count} environments needs one")
         if sensors.dtype is _INT64 and sensors.flags.carray and self._all_below(sensors, self._n_sensors):
             return sensors
         return as_indices(sensors, self._n_sensors, "the action")
@@ -85,9 +81,7 @@ class Worlds:
 
     def _bind(self) -> None:
         model = self.model
-        sampler = make_sampler(
-            [model.transition, *(sensor.matrix for sensor in model.sensors), model.start[None]]
-        )
+        sampler = make_sampler([model.transition, *(sensor.matrix for sensor in model.sensors), model.start[None]])
         self._n_sensors = model.n_sensors
         self._arrays = stepping.WorldArrays(model.tables, sampler, self.hidden, self.beliefs)
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)

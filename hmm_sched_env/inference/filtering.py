@@ -65,9 +65,7 @@ def forward(chain: Chain, log: Log, out: FloatArray) -> tuple[float, IntArray]:
         carry = chain.start[None].copy()
         with working("Filtering"):
             for span in spans(log.bounds[first], log.bounds[last], size):
-                totals[first] += (
-                    np.nan if np.isnan(totals[first]) else passes.forward(chain, log, *span, carry, out)
-                )
+                totals[first] += np.nan if np.isnan(totals[first]) else passes.forward(chain, log, *span, carry, out)
     in_logs = np.flatnonzero(np.isnan(totals))
     if len(in_logs):
         tables = log_panels(chain.onward), logs_of(chain.likelihood)

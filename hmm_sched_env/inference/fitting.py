@@ -85,9 +85,7 @@ def fit(
         if labels is not None:
             return _count(shape, log, state_indices(shape, labels, len(log.readings)), pseudocount)
         rng, beliefs = np.random.default_rng(seed), new_table(len(log.readings), shape.n_states)
-        starts = (
-            [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
-        )
+        starts = [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
         climbs = [_Climb(shape, log, beliefs, start, pseudocount) for start in starts]
         for cap, survivors in [(min(_TRIAL_ITERATIONS, max_iterations), _FINALISTS), (max_iterations, 1)]:
             for climb in climbs:
@@ -163,9 +161,7 @@ def _normalised(shape: SensorModel, counts: _Parameters, pseudocount: float, old
 def _random_start(shape: SensorModel, log: Log, rng: np.random.Generator, attempt: int) -> _Parameters:
     """Return sensors that scatter round the log's frequencies, on a chain that is sticky in three attempts of four."""
     n, branches = shape.n_states, len(shape.tables.likelihood)
-    frequencies = (
-        1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
-    )
+    frequencies = 1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
     stickiness = 0.0 if attempt % 4 == 3 else rng.uniform(0.5, 0.95)
     moves = stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)
     counts = _Parameters(np.ones(n), moves, frequencies * rng.exponential(size=(branches, n)))

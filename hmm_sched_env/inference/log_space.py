@@ -77,9 +77,7 @@ def log_forward(
 
 
 @kernel
-def log_backward(
-    start: FloatArray, onward: Panels, log: Log, run: int, beliefs: FloatArray, counts: Counts
-) -> None:
+def log_backward(start: FloatArray, onward: Panels, log: Log, run: int, beliefs: FloatArray, counts: Counts) -> None:
     """Smooth a run's filtered log beliefs into plain probabilities. `counts.moves` gets the moves themselves."""
     n, first, last = len(start), log.bounds[run], log.bounds[run + 1]
     later = np.exp(beliefs[last - 1])

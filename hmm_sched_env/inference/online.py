@@ -59,9 +59,7 @@ class OnlineFilter:
 
     def restore(self, belief: ArrayLike, log_belief: ArrayLike | None) -> None:
         self.beliefs = self.model.as_beliefs(belief).reshape(1, self.model.n_states)
-        self.log_belief = (
-            None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
-        )
+        self.log_belief = None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
 
     def _adopt(self, log_belief: FloatArray) -> None:
         self.beliefs = np.exp(log_belief)[None]

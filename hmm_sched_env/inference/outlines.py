@@ -12,9 +12,7 @@ from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import as_count, check_size, listed, quoted
 
 
-def outline(
-    readings: Any, n_states: int | None, labels: ArrayLike | None, initial: SensorModel | None
-) -> SensorModel:
+def outline(readings: Any, n_states: int | None, labels: ArrayLike | None, initial: SensorModel | None) -> SensorModel:
     """Return `initial`, or a model of the right shape in which everything is equally likely."""
     if initial is not None:
         if n_states not in (None, initial.n_states):
@@ -29,9 +27,7 @@ def outline(
         n = n_states
     names, columns = split_columns(readings)
     names = names or [f"sensor-{index}" for index in range(len(columns))]
-    alphabets = [
-        _alphabet(column, f"sensor {quoted(name)}") for name, column in zip(names, columns, strict=True)
-    ]
+    alphabets = [_alphabet(column, f"sensor {quoted(name)}") for name, column in zip(names, columns, strict=True)]
     check_size(n, n * (n + sum(size for size, _ in alphabets)))
     sensors = [
         Sensor(np.full((n, size), 1 / size), name=name, readings=known)
@@ -67,9 +63,7 @@ def _alphabet(column: np.ndarray, place: str) -> tuple[int, list[str] | None]:
     values, places = distinct_cells(column)
     for index, value in enumerate(values):
         if not isinstance(value, int | str):
-            raise ValueError(
-                f"row {np.argmax(places == index)}: {place} has {value}; it must be an index or a name"
-            )
+            raise ValueError(f"row {np.argmax(places == index)}: {place} has {value}; it must be an index or a name")
     names = sorted(value for value in values if isinstance(value, str))
     indices = [value for value in values if isinstance(value, int) and value != NOT_READ]
     if names and indices:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, Index, IntArray
 from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.inference.readings import Log
 from hmm_sched_env.lanes import WIDTH
@@ -97,7 +97,7 @@ def _forward(
 
 
 @inlined
-def _is_faint(masses: FloatArray, row: int, n: int) -> bool:
+def _is_faint(masses: FloatArray, row: Index, n: int) -> bool:
     """Return whether a possible state is close enough to underflow that the next step could lose it."""
     faint = False
     for state in range(n):
@@ -106,17 +106,13 @@ def _is_faint(masses: FloatArray, row: int, n: int) -> bool:
 
 
 @kernel
-def forward_runs(
-    chain: Chain, log: Log, first_run: int, last_run: int, out: FloatArray, totals: FloatArray
-) -> None:
+def forward_runs(chain: Chain, log: Log, first_run: int, last_run: int, out: FloatArray, totals: FloatArray) -> None:
     carry = np.empty((1, len(chain.start)))
     for run in range(first_run, last_run):
         for state in range(len(chain.start)):
             carry[0, state] = chain.start[state]
         totals[run] = (
-            np.nan
-            if chain.is_extreme
-            else forward(chain, log, log.bounds[run], log.bounds[run + 1], carry, out)
+            np.nan if chain.is_extreme else forward(chain, log, log.bounds[run], log.bounds[run + 1], carry, out)
         )
 
 
@@ -168,7 +164,7 @@ def _backward(
 
 
 @inlined
-def count_readings(log: Log, step: int, beliefs: FloatArray, counts: FloatArray) -> None:
+def count_readings(log: Log, step: Index, beliefs: FloatArray, counts: FloatArray) -> None:
     for column in range(log.readings.shape[1]):
         if log.readings[step, column] >= 0:
             branch = np.uint64(log.first_branch[column] + log.readings[step, column])

@@ -80,9 +80,9 @@ def _decode_run(
             store(best, 0, panel * WIDTH, most)
     after = 0
     for back in range(last - first):  # Finding one best source again is cheaper than keeping every state's.
-        step, top, source = np.uint64(last - first - 1 - back), -np.inf, 0
+        row, top, source = np.uint64(last - first - 1 - back), -np.inf, 0
         for state in range(n):
-            score = scores[step, state] + (logs.arrivals[np.uint64(after), state] if back else 0.0)
+            score = scores[row, state] + (logs.arrivals[np.uint64(after), state] if back else 0.0)
             source, top = max(source, state * (score > top)), max(score, top)
         if top == -np.inf:
             return False

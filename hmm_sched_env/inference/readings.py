@@ -39,9 +39,7 @@ def make_log(model: SensorModel, readings: Any, lengths: ArrayLike | None) -> Lo
     """Match the columns of `readings` to the model's sensors, and check every cell."""
     names, columns = split_columns(readings)
     sensors = _sensors_by_name(model, names) if names else _sensors_by_place(model, len(columns))
-    indices = [
-        as_readings(model.sensors[sensor], column) for sensor, column in zip(sensors, columns, strict=True)
-    ]
+    indices = [as_readings(model.sensors[sensor], column) for sensor, column in zip(sensors, columns, strict=True)]
     table = np.ascontiguousarray(indices[0][:, None] if len(indices) == 1 else np.column_stack(indices))
     table = table.view()
     table.flags.writeable = False  # One type for the compiler, whether or not the user's array is writable.
@@ -52,19 +50,13 @@ def split_columns(readings: Any) -> tuple[list[str] | None, list[np.ndarray]]:
     """Return a table's column names, if it has any, and its columns."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(readings, pandas.DataFrame):
-        names = (
-            None
-            if isinstance(readings.columns, pandas.RangeIndex)
-            else [str(name) for name in readings.columns]
-        )
+        names = None if isinstance(readings.columns, pandas.RangeIndex) else [str(name) for name in readings.columns]
         columns = [column.to_numpy() for _, column in readings.items()]
     else:
         try:
             table = np.asarray(readings)
         except ValueError:
-            raise ValueError(
-                "the rows of readings differ in length; use -1 for a sensor that was not read"
-            ) from None
+            raise ValueError("the rows of readings differ in length; use -1 for a sensor that was not read") from None
         if table.dtype.kind in "US":  # NumPy turns an index beside a name into text.
             table = np.asarray(readings, dtype=object)
         if table.ndim not in (1, 2):
@@ -80,17 +72,13 @@ def distinct_cells(column: np.ndarray) -> tuple[list[int | str | float], IntArra
     import pandas as pd
 
     places, values = pd.factorize(column)
-    whole = [
-        int(value) if not isinstance(value, str) and _is_whole(value) else value for value in values.tolist()
-    ]
+    whole = [int(value) if not isinstance(value, str) and _is_whole(value) else value for value in values.tolist()]
     return [*(NOT_READ if value == "" else value for value in whole), NOT_READ], places
 
 
 def as_readings(sensor: Sensor, column: np.ndarray) -> IntArray:
     """Return one sensor's column as indices."""
-    if column.dtype.kind in "iub" and (
-        not len(column) or NOT_READ <= column.min() <= column.max() < sensor.n_readings
-    ):
+    if column.dtype.kind in "iub" and (not len(column) or NOT_READ <= column.min() <= column.max() < sensor.n_readings):
         return column.astype(np.int64, copy=False)
     values, places = distinct_cells(column)
     indices = np.full(len(values), NOT_READ)
@@ -107,16 +95,14 @@ def run_bounds(lengths: ArrayLike | None, steps: int) -> IntArray:
     if lengths is None:
         return np.array([0, steps])
     with blaming("lengths"):
-        sizes = (
-            as_indices(lengths, sys.maxsize, "a length").ravel() if np.size(lengths) else np.zeros(0, np.int64)
-        )
+        sizes = as_indices(lengths, sys.maxsize, "a length").ravel() if np.size(lengths) else np.zeros(0, np.int64)
     if sizes.sum() != steps or sizes.max(initial=0) > steps:
         raise ValueError(f"lengths add up to {sizes.sum()}, but there are {steps} rows of readings")
     return np.append(0, np.cumsum(sizes))
 
 
 def _is_whole(value: object) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_) and abs(value) < 2**53 and value == int(value)  # type: ignore[arg-type, operator]
+    return isinstance(value, int | float | np.number | np.bool_) and abs(value) < 2**53 and value == int(value)  # type: ignore[operator]
 
 
 def _sensors_by_name(model: SensorModel, names: Sequence[str]) -> list[int]:
@@ -133,7 +119,5 @@ def _sensors_by_name(model: SensorModel, names: Sequence[str]) -> list[int]:
 def _sensors_by_place(model: SensorModel, count: int) -> list[int]:
     looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
     if count not in (model.n_sensors, len(looks)):
-        raise ValueError(
-            f"readings has {count} columns; it needs one for each sensor: {listed(model.sensor_names)}"
-        )
+        raise ValueError(f"readings has {count} columns; it needs one for each sensor: {listed(model.sensor_names)}")
     return list(range(count)) if count == model.n_sensors else looks

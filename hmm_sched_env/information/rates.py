@@ -39,7 +39,7 @@ def _average_entropy(
     """Bracket the long-run average entropy of z @ view, under one sensor."""
     alone, deadline = SensorModel(model.transition, [matrix], start=model.start), Deadline(seconds)
     # Knowing the last state, and knowing nothing, give bounds that need no search.
-    low, high = model.occupancy @ entropy(view.copy()), entropy((model.occupancy @ view)[None])[0]
+    low, high = float(model.occupancy @ entropy(view.copy())), entropy((model.occupancy @ view)[None])[0]
     budget = Budget(_WORK if seconds is None else float("inf"), deadline)
     bracket = Bracket(Problem(alone, [view]), low=low - 1e-12)
     bracket.narrow(as_number(tol, "tol", least=0), budget, known=high + 1e-12)

@@ -44,8 +44,8 @@ def entropy_terms(
     count, width = as_count(count, "count"), matrix.shape[1]
     if count > 1000 or n * width ** (count - 1) > MAX_ENTRIES:
         raise ValueError(
-            f"{count} terms need {width}^{count - 1} sequences of {n} states; the limit is 2^30 entries and 1,000 terms. "
-            "entropy_rate and estimation_entropy bracket the limits"
+            f"{count} terms need {width}^{count - 1} sequences of {n} states; "
+            "the limit is 2^30 entries and 1,000 terms. entropy_rate and estimation_entropy bracket the limits"
         )
     law = model.start @ model.transition if first is None else model.as_beliefs(first, "first").reshape(n)
     emits, moves = cut_into_panels(matrix), model.tables.transition

@@ -49,9 +49,7 @@ def drill_wear() -> SensorModel:
         [
             detector("current", 0.0, ["low", "high"], [0.3, 0.4, 0.7]),
             detector("microphone", 0.1, ["quiet", "squeal"], [0.1, 0.7, 0.8]),
-            Sensor(
-                [[0.95, 0.05, 0], [0.05, 0.9, 0.05], [0, 0.05, 0.95]], name="camera", cost=0.6, readings=states
-            ),
+            Sensor([[0.95, 0.05, 0], [0.05, 0.9, 0.05], [0, 0.05, 0.95]], name="camera", cost=0.6, readings=states),
         ],
         states=states,
         name="drill-wear",

@@ -15,14 +15,12 @@ def radio_channels(channels: int = 3) -> SensorModel:
     if channels > 12:
         raise ValueError(f"channels is {channels}; the limit is 12, which makes 4,096 states")
     slower = (0.02, 0.005) if channels <= 3 else (0.05, 0.02, 0.005, 0.002, *(0.001 / 2**k for k in range(7)))
-    chains = [flip(0.2, 0.3), *(flip(rate, 2 * rate) for rate in slower[: channels - 1])]
+    chains: list[np.ndarray] = [flip(0.2, 0.3), *(flip(rate, 2 * rate) for rate in slower[: channels - 1])]
     states = [format(state, f"0{channels}b") for state in range(2**channels)]
     return SensorModel(
         reduce(np.kron, chains),
         [
-            detector(
-                f"channel-{j}", 0.0, ["idle", "busy"], [0.98 if bits[j] == "1" else 0.02 for bits in states]
-            )
+            detector(f"channel-{j}", 0.0, ["idle", "busy"], [0.98 if bits[j] == "1" else 0.02 for bits in states])
             for j in range(channels)
         ],
         states=states,
@@ -44,10 +42,7 @@ def radar_ring(cells: int = 16, beams: int = 4) -> SensorModel:
         0.75 * stay + 0.2 * forward + 0.05 * back,
         [
             sleep(cells),
-            *(
-                detector(f"beam-{q}", 0.2, ["miss", "echo"], np.where(beam_of == q, 0.9, 0.02))
-                for q in range(beams)
-            ),
+            *(detector(f"beam-{q}", 0.2, ["miss", "echo"], np.where(beam_of == q, 0.9, 0.02)) for q in range(beams)),
             Sensor(0.9 * stay + 0.05 * (forward + back), name="sweep", cost=1.2, readings=states),
         ],
         start=np.full(cells, 1 / cells),
@@ -68,9 +63,7 @@ def animal_grid(rows: int = 8, columns: int = 8) -> SensorModel:
 
     def fix(axis: str, place: np.ndarray, size: int) -> Sensor:
         matrix = np.column_stack([0.9 * np.eye(size)[place], np.full(n, 0.1)])
-        return Sensor(
-            matrix, name=f"{axis}-fix", cost=0.6, readings=[*(f"{axis}-{k}" for k in range(size)), "lost"]
-        )
+        return Sensor(matrix, name=f"{axis}-fix", cost=0.6, readings=[*(f"{axis}-{k}" for k in range(size)), "lost"])
 
     return SensorModel(
         moves + np.diag(1 - moves.sum(axis=1)),
@@ -88,6 +81,4 @@ def random_model(n_states: int, n_sensors: int, n_readings: int, *, seed: int) -
     check_size(n_states, n_states * (n_states + n_sensors * as_count(n_readings, "n_readings")))
     rng = np.random.default_rng(seed)
     transition = rng.dirichlet(np.ones(n_states), n_states)
-    return SensorModel(
-        transition, list(rng.dirichlet(np.ones(n_readings), (n_sensors, n_states))), name="random"
-    )
+    return SensorModel(transition, list(rng.dirichlet(np.ones(n_readings), (n_sensors, n_states))), name="random")

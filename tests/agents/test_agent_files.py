@@ -42,7 +42,9 @@ def test_every_agent_loads_and_acts_as_it_was_saved(kind, tmp_path):
 
 def test_a_saved_network_runs_without_pytorch(tmp_path):
     hs.save_agent(agent := MAKERS["network"](), tmp_path / "agent")
-    code = "import sys, hmm_sched_agents as hs; print(hs.load_agent('agent').predict([1, 0])[0], 'torch' in sys.modules)"
+    code = (
+        "import sys, hmm_sched_agents as hs; print(hs.load_agent('agent').predict([1, 0])[0], 'torch' in sys.modules)"
+    )
     assert python(code, cwd=tmp_path) == f"{agent.predict([1, 0])[0]} False"
 
 
@@ -52,7 +54,7 @@ def test_truncated_damaged_and_newer_files_are_refused(tmp_path):
     cases = [(whole[:size], "truncated") for size in (0, 5, 100, len(whole) - 1)]
     for content, message in [
         *cases,
-        (whole[:-1] + b"?", "damaged"),
+        (whole[:-1] + b"\1", "damaged"),
         (whole.replace(b'"format":"1"', b'"format":"2"'), "upgrade"),
     ]:
         path.write_bytes(content)

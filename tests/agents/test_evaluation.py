@@ -53,9 +53,7 @@ def test_with_two_closed_classes_the_loss_depends_on_the_start():
         loss = evaluate(model.replace(start=start), agent, memoryless=True)
         assert loss.certified and loss.value == pytest.approx(rule[name]["value"], abs=1e-9)
     assert not hs.has_unique_invariant_measure(model, agent)
-    assert all(
-        hs.has_unique_invariant_measure(model, ThresholdAgent(c, above=1, below=0)) for c in (0, 0.5, math.inf)
-    )
+    assert all(hs.has_unique_invariant_measure(model, ThresholdAgent(c, above=1, below=0)) for c in (0, 0.5, math.inf))
 
 
 @pytest.mark.parametrize("parameters", list(itertools.product([0, 1], [0, 0.6, 1], [0, 0.3, 1], [0, 1])))
@@ -63,18 +61,14 @@ def test_parameters_of_exactly_0_or_1_work(parameters):
     model = two_state_model(*parameters)
     best = evaluate(model, hs.optimal_threshold(model))
     mean, error = plain_average_loss(model, Eq114Agent(model), runs=50, steps=200)
-    assert best.certified and best.low <= evaluate(model, Eq114Agent(model)).value == pytest.approx(
-        mean, abs=5 * error
-    )
+    assert best.certified and best.low <= evaluate(model, Eq114Agent(model)).value == pytest.approx(mean, abs=5 * error)
 
 
 @pytest.mark.parametrize("make", [hs.optimal_threshold, Eq114Agent])
 def test_the_special_case_is_told_from_the_matrices(make):
     model = two_state_model(0.9, 0.6, 0.3, 0.7)
     shuffled = SensorModel(model.transition, [sensor.matrix[:, ::-1] for sensor in model.sensors[::-1]])
-    assert evaluate(shuffled, make(shuffled)).value == pytest.approx(
-        evaluate(model, make(model)).value, abs=1e-10
-    )
+    assert evaluate(shuffled, make(shuffled)).value == pytest.approx(evaluate(model, make(model)).value, abs=1e-10)
     others = [
         load_model("office"),
         random_model(2, 2, 2, seed=0),
@@ -130,9 +124,7 @@ def test_only_agents_known_to_be_memoryless_are_certified():
     assert evaluate(model, RandomAgent(model), **options) == evaluate(model, RandomAgent(model), **options)
 
 
-@pytest.mark.parametrize(
-    "parameters", [(0.8, 0.8, 0.5, 0.5), (0.999, 0.999, 0.05, 0.08), (0.997, 0.999, 0.956, 0.48)]
-)
+@pytest.mark.parametrize("parameters", [(0.8, 0.8, 0.5, 0.5), (0.999, 0.999, 0.05, 0.08), (0.997, 0.999, 0.956, 0.48)])
 def test_simulated_intervals_cover_the_true_value(parameters):
     model = two_state_model(*parameters).replace(start=[1, 0])
     truth = evaluate(model, FixedAgent(0)).value
@@ -173,7 +165,7 @@ def test_a_rollout_is_the_environments_run_and_agrees_with_evaluate():
 )
 @pytest.mark.parametrize("run", [evaluate, lambda model, agent: hs.rollout(model, agent, 5)])
 def test_an_agent_that_picks_a_missing_sensor_is_refused(run, agent):
-    with pytest.raises(ValueError, match="the agent.*sensor"):
+    with pytest.raises(ValueError, match=r"the agent.*sensor"):
         run(two_state_model(), agent)
 
 
@@ -199,9 +191,7 @@ def test_the_special_cases_theory_matches_the_thesis():
     assert case.r0(z) == pytest.approx((6 * z + 2) / (3 * z + 6)) and case.r1(z) == pytest.approx(
         (3 * z + 1) / (9 - 3 * z)
     )
-    assert (case.autocorrelation, *case.fixed_points) == pytest.approx(
-        (0.6, (2 / 3) ** 0.5, 1 - (2 / 3) ** 0.5)
-    )
+    assert (case.autocorrelation, *case.fixed_points) == pytest.approx((0.6, (2 / 3) ** 0.5, 1 - (2 / 3) ** 0.5))
     assert case.orbit(0, 2, threshold=0.5) == pytest.approx([0, 1 / 9, 2 / 13])
     losses = [loss.value for loss in hs.threshold_losses(case.model, [0.19, 0.5, 0.81, 1, math.inf])]
     assert losses == pytest.approx([0.384085391] * 3 + [0.404084, 0.420658], abs=1e-6)

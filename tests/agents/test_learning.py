@@ -44,9 +44,7 @@ def test_the_same_seed_and_steps_give_the_same_agent(algorithm):
 )
 def test_settings_are_overridden_and_the_numpy_network_acts_as_sb3s(algorithm, activation, tmp_path):
     network = {"net_arch": [8, 5, 7], "activation_fn": getattr(torch.nn, activation)}
-    agent = train(
-        load_model("aircraft"), algorithm, steps=5000, gamma=0.5, policy_kwargs=network, tensorboard=tmp_path
-    )
+    agent = train(load_model("aircraft"), algorithm, steps=5000, gamma=0.5, policy_kwargs=network, tensorboard=tmp_path)
     assert agent.sb3.gamma == 0.5 and agent.weights[1].shape == (8, 5) and list(tmp_path.glob("events*"))
     agent.sb3.save(tmp_path / "model.zip")
     loaded = type(agent.sb3).load(tmp_path / "model.zip")
@@ -92,9 +90,7 @@ def test_sb3_sees_truncation_and_the_belief_before_the_reset():
 
 
 def test_a_seeded_ppo_repeats_and_its_policy_is_certified():
-    learners = [
-        PPO("MlpPolicy", make_sb3_vec_env("two-state", 4), n_steps=32, seed=0).learn(256) for _ in range(2)
-    ]
+    learners = [PPO("MlpPolicy", make_sb3_vec_env("two-state", 4), n_steps=32, seed=0).learn(256) for _ in range(2)]
     assert np.array_equal(*(learner.policy.parameters_to_vector() for learner in learners))
     assert evaluate(two_state_model(), learners[0]).certified
     assert not evaluate(two_state_model(), learners[0], deterministic=False, steps=1000).certified

@@ -82,9 +82,7 @@ def test_random_models_are_bracketed(seed):
 
 
 AWKWARD = {
-    "periodic": SensorModel(
-        np.roll(np.eye(3), 1, axis=1), [np.ones((3, 1)), Sensor([*NOISY, [0.5, 0.5]], cost=0.1)]
-    ),
+    "periodic": SensorModel(np.roll(np.eye(3), 1, axis=1), [np.ones((3, 1)), Sensor([*NOISY, [0.5, 0.5]], cost=0.1)]),
     "periodic and blind": SensorModel([[0, 1], [1, 0]], [np.ones((2, 1))], start=[0.3, 0.7]),
     "absorbing": SensorModel([[0.9, 0.1], [0, 1]], [np.ones((2, 1)), Sensor(NOISY, cost=0.1)], start=[1, 0]),
     "two classes": SensorModel(
@@ -127,9 +125,11 @@ def test_ctrl_c_returns_the_best_so_far(monkeypatch):
 
 
 def test_independent_chains_are_priced():
-    assert [
-        len(independent_chains(load_model(name))) for name in ("channels-6", "aircraft", "animal-grid")
-    ] == [6, 1, 1]
+    assert [len(independent_chains(load_model(name))) for name in ("channels-6", "aircraft", "animal-grid")] == [
+        6,
+        1,
+        1,
+    ]
     solution = hs.solve(load_model("channels-6"), tol=0.02, work=1e9)
     assert (
         not solution.certified
@@ -154,7 +154,7 @@ def test_a_budget_is_kept_and_beats_the_timer_that_spends_as_much(budget):
     model = load_model("office").replace(costs=[0, 30, 30, 30, 30])  # millijoules
     solution = hs.solve(model, budget=budget)
     loss = hs.evaluate(model, solution.agent)
-    assert loss.cost <= budget * 1.005 and solution.low <= solution.high < 1.04 * solution.low
+    assert loss.cost <= budget + loss.width and solution.low <= solution.high < 1.04 * solution.low
     assert solution.low - 0.003 <= loss.uncertainty <= solution.high + 0.003
     if 0 < budget < 30:
         assert solution.high < hs.evaluate(model, hs.timer(model, 3, round(30 / budget))).uncertainty

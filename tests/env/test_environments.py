@@ -47,9 +47,7 @@ def test_beliefs_and_rewards_match_a_plain_filter(name, objective):
     env = started(gym.make(environment_id(name), objective=objective, max_episode_steps=-1))
     model = env.unwrapped.model
     belief = model.start
-    for sensor in np.random.default_rng(0).integers(
-        model.n_sensors, size=10_000 if name == "two-state" else 1000
-    ):
+    for sensor in np.random.default_rng(0).integers(model.n_sensors, size=10_000 if name == "two-state" else 1000):
         observation, reward, *_, info = env.step(sensor)
         belief = plain_update(model, belief, sensor, info["reading"])
         assert np.abs(env.unwrapped.belief - belief).max() < 1e-12
@@ -71,9 +69,7 @@ def test_beliefs_are_calibrated_against_the_hidden_state():
         pairs.append((observation[1], info["state"] == 1))
     said, happened = np.transpose(pairs)
     for tenth in np.unique(said // 0.2):
-        assert happened[said // 0.2 == tenth].mean() == pytest.approx(
-            said[said // 0.2 == tenth].mean(), abs=0.02
-        )
+        assert happened[said // 0.2 == tenth].mean() == pytest.approx(said[said // 0.2 == tenth].mean(), abs=0.02)
 
 
 @pytest.mark.parametrize(("make", "action"), [(gym.make, 0), (lambda name: gym.make_vec(name, 3), [0, 1, 0])])
@@ -133,17 +129,12 @@ def test_native_and_sync_agree_bit_for_bit_in_each_autoreset_mode(mode):
 
 def test_neighbouring_seeds_share_no_stream():
     model = random_model(3, 1, 5, seed=0)
-    runs = [
-        rewards_of(started(gym.make_vec(CUSTOM, 8, model=model), seed), action=[0] * 8).T for seed in (0, 1)
-    ]
+    runs = [rewards_of(started(gym.make_vec(CUSTOM, 8, model=model), seed), action=[0] * 8).T for seed in (0, 1)]
     assert len(np.unique(np.concatenate(runs), axis=0)) == 16
 
 
 def test_any_number_of_threads_gives_the_same_trajectory():
-    envs = [
-        gym.make_vec(CUSTOM, 20_001, model=random_model(16, 2, 3, seed=0), threads=threads)
-        for threads in (1, 3)
-    ]
+    envs = [gym.make_vec(CUSTOM, 20_001, model=random_model(16, 2, 3, seed=0), threads=threads) for threads in (1, 3)]
     assert np.array_equal(*(rewards_of(started(env), 5, np.arange(20_001) % 2) for env in envs))
 
 
@@ -172,8 +163,7 @@ def test_a_copy_continues_identically(clone):
 def test_specs_survive_json(tmp_path):
     save_model(load_model("aircraft"), tmp_path / "m.json")
     customs = [
-        gym.make(CUSTOM, model=source)
-        for source in (str(tmp_path / "m.json"), model_to_data(load_model("office")))
+        gym.make(CUSTOM, model=source) for source in (str(tmp_path / "m.json"), model_to_data(load_model("office")))
     ]
     for env in [*map(gym.make, IDS), gym.make("HMMSched/RadarRing-v0", cells=32), *customs]:
         assert gym.make(EnvSpec.from_json(env.spec.to_json())).unwrapped.model == env.unwrapped.model

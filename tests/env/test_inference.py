@@ -53,16 +53,12 @@ def test_inference_agrees_with_summing_over_every_path(seed, kind):
     model, readings = random_model(n, 2, 3, seed=seed), rng.integers(-1, 3, size=(6, 2))
     if kind != "dense":
         moves = np.where(np.eye(n, k=-1), 1e-150 * (kind == "extreme"), model.transition)
-        model = model.replace(
-            transition=moves / moves.sum(axis=1, keepdims=True), start=rng.dirichlet(np.ones(n))
-        )
+        model = model.replace(transition=moves / moves.sum(axis=1, keepdims=True), start=rng.dirichlet(np.ones(n)))
     paths, weights = every_path(model, readings)
     marginals = np.einsum("p,pts->ts", weights / weights.sum(), np.eye(n)[paths])
     assert log_likelihood(model, readings) == pytest.approx(np.log(weights.sum()), abs=1e-12)
     assert smooth_beliefs(model, readings) == pytest.approx(marginals, abs=1e-12)
-    assert filter_beliefs(model, readings)[2] == pytest.approx(
-        smooth_beliefs(model, readings[:3])[2], abs=1e-12
-    )
+    assert filter_beliefs(model, readings)[2] == pytest.approx(smooth_beliefs(model, readings[:3])[2], abs=1e-12)
     assert viterbi(model, readings).tolist() == paths[weights.argmax()].tolist()
     after = fit(readings, initial=model, pseudocount=0, max_iterations=1).model
     seen = np.array([marginals[readings[:, 0] == reading].sum(axis=0) for reading in range(3)]).T
@@ -74,12 +70,8 @@ def test_inference_agrees_with_hmmlearn_on_runs_of_unequal_length(n):
     model, lengths = random_model(n, 1, 4, seed=n), [1, 2000, 37]
     readings, peer = np.random.default_rng(0).integers(4, size=(2038, 1)), peer_of(model)
     assert log_likelihood(model, readings, lengths=lengths) == pytest.approx(peer.score(readings, lengths))
-    assert smooth_beliefs(model, readings, lengths=lengths) == pytest.approx(
-        peer.predict_proba(readings, lengths)
-    )
-    path = viterbi(model, readings, lengths=lengths)[
-        1:2001
-    ]  # Paths can tie, so their probabilities are compared.
+    assert smooth_beliefs(model, readings, lengths=lengths) == pytest.approx(peer.predict_proba(readings, lengths))
+    path = viterbi(model, readings, lengths=lengths)[1:2001]  # Paths can tie, so their probabilities are compared.
     factors = [
         peer.startprob_[path[0]],
         *peer.transmat_[path[:-1], path[1:]],
@@ -101,8 +93,7 @@ def test_baum_welch_recovers_a_model_read_one_sensor_at_a_time():
     for model, rows in [(found.model, order), (fit(readings, labels=states).model, np.arange(3))]:
         assert model.transition[rows][:, rows] == pytest.approx(truth.transition, abs=0.02)
         assert all(
-            np.abs(a.matrix[rows] - b.matrix).max() < 0.04
-            for a, b in zip(model.sensors, truth.sensors, strict=True)
+            np.abs(a.matrix[rows] - b.matrix).max() < 0.04 for a, b in zip(model.sensors, truth.sensors, strict=True)
         )
 
 
@@ -133,9 +124,7 @@ def test_counting_skips_moves_between_runs_and_around_missing_labels():
 @pytest.mark.parametrize("pseudocount", [0, 1])
 def test_an_unvisited_state_gets_valid_rows(pseudocount):
     model = fit([0, 0, 1, 1], 3, labels=[0, 0, 1, 1], pseudocount=pseudocount).model
-    assert model.transition[2] == pytest.approx([1 / 3] * 3) and model.sensors[0].matrix[2] == pytest.approx(
-        [0.5, 0.5]
-    )
+    assert model.transition[2] == pytest.approx([1 / 3] * 3) and model.sensors[0].matrix[2] == pytest.approx([0.5, 0.5])
 
 
 def test_a_reading_that_never_met_a_state_is_not_impossible_later():

@@ -26,10 +26,7 @@ def test_rezaeians_example_is_bracketed_to_1e_5_bits(function):
 def test_a_periodic_chain_gives_a_true_bracket():
     model = SensorModel([[0, 1], [1, 0]], [[[0.9, 0.1], [0.3, 0.7]]])
     rate, hidden = entropy_rate(model), estimation_entropy(model)
-    assert (
-        rate.low <= (entropy([0.9, 0.1]) + entropy([0.3, 0.7])) / 2 <= rate.high
-        and hidden.low <= 0 <= hidden.high
-    )
+    assert rate.low <= (entropy([0.9, 0.1]) + entropy([0.3, 0.7])) / 2 <= rate.high and hidden.low <= 0 <= hidden.high
 
 
 def test_a_reducible_chain_gives_a_true_bracket():

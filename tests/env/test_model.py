@@ -20,9 +20,7 @@ def test_update_outcomes_and_losses_agree_with_plain_numpy(n, objective):
         chances = beliefs @ model.transition @ model.sensors[sensor].matrix
         assert model.outcomes(beliefs, sensor).belief == pytest.approx(after, abs=1e-14)
         assert model.outcomes(beliefs[0], sensor).probability == pytest.approx(chances[0], abs=1e-14)
-        assert model.update(beliefs, sensor, np.arange(13) % 3) == pytest.approx(
-            after[range(13), np.arange(13) % 3]
-        )
+        assert model.update(beliefs, sensor, np.arange(13) % 3) == pytest.approx(after[range(13), np.arange(13) % 3])
         losses = (chances * plain_uncertainty(model, after)).sum(axis=1) + model.costs[sensor]
         assert model.expected_loss(beliefs)[:, sensor] == pytest.approx(losses, abs=1e-13)
 
@@ -34,9 +32,7 @@ def test_entropy_is_accurate_at_every_magnitude():
 
 def test_a_float32_belief_is_accepted():
     model = random_model(7, 1, 2, seed=0)
-    assert model.update(model.start.astype(np.float32), 0, 1) == pytest.approx(
-        plain_update(model, model.start, 0, 1)
-    )
+    assert model.update(model.start.astype(np.float32), 0, 1) == pytest.approx(plain_update(model, model.start, 0, 1))
 
 
 def test_an_impossible_reading_is_refused():

@@ -42,9 +42,7 @@ def test_yaml_is_read_as_typed(encoding, tmp_path):
 
 
 def bomb(first, step):
-    return f"a0: &a0 {first}\n" + "".join(
-        f"a{k}: &a{k} {step.replace('*', f'*a{k - 1}')}\n" for k in range(1, 30)
-    )
+    return f"a0: &a0 {first}\n" + "".join(f"a{k}: &a{k} {step.replace('*', f'*a{k - 1}')}\n" for k in range(1, 30))
 
 
 @pytest.mark.parametrize(

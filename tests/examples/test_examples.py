@@ -7,9 +7,7 @@ from hmm_sched_agents import regret
 from hmm_sched_env import load_model
 
 GREEDYS_REGRET = 0.134  # on drill-wear, where the best fixed sensor's is 0.21
-SLOW = [
-    pytest.param(name, marks=pytest.mark.integration) for name in ("torchrl_ppo", "tianshou_dqn", "rllib_ppo")
-]
+SLOW = [pytest.param(name, marks=pytest.mark.integration) for name in ("torchrl_ppo", "tianshou_dqn", "rllib_ppo")]
 
 
 @pytest.mark.parametrize("name", ["sb3_ppo", "sb3_qrdqn", "sb3_recurrent", "single_file_ppo", *SLOW])
@@ -33,6 +31,4 @@ def test_rl_zoo_trains_from_its_command_line(tmp_path):
         f"import runpy, sys; sys.argv = {arguments}; runpy.run_module('rl_zoo3.train', run_name='__main__')",
         cwd=tmp_path,
     )
-    assert (
-        regret(load_model("drill-wear"), PPO.load(next(tmp_path.rglob("*-v0.zip")))).value < GREEDYS_REGRET / 4
-    )
+    assert regret(load_model("drill-wear"), PPO.load(next(tmp_path.rglob("*-v0.zip")))).value < GREEDYS_REGRET / 4

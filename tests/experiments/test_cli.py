@@ -16,9 +16,7 @@ from hmm_sched_experiments import load_results
 def test_compare_ranks_the_special_case(cli):
     status, out, _ = cli("compare", "two-state", "--json", "--plot", "c.png")
     rows = {row["name"]: row for row in json.loads(out)["agents"]}
-    assert (
-        status == 0 and next(iter(rows)) == "optimal" and "timer" not in rows and Path("c.png").stat().st_size
-    )
+    assert status == 0 and next(iter(rows)) == "optimal" and "timer" not in rows and Path("c.png").stat().st_size
     assert rows["alternating"]["gap_to_threshold"] == pytest.approx(0.425182908 - 0.384085391, abs=1e-8)
     assert rows["fixed:sensor-1"]["sensor_share"] == [0, 1] and not rows["random"]["certified"]
 
@@ -43,14 +41,11 @@ def test_compare_takes_saved_agents_sb3_models_and_functions(cli):
 def test_users_names_stay_text_in_the_terminal_and_in_plots(cli):
     model = load_model("pump-monitor")
     sensors = [
-        sensor.replace(name=name)
-        for sensor, name in zip(model.sensors, ["[/bold]", "\x1b[2J", r"$\x$"], strict=True)
+        sensor.replace(name=name) for sensor, name in zip(model.sensors, ["[/bold]", "\x1b[2J", r"$\x$"], strict=True)
     ]
     save_model(model.replace(sensors=sensors, name="$\\frac$\n"), "odd.json")
     status, out, _ = cli("compare", "odd.json", "--plot", "c.svg")
-    assert (
-        status == 0 and "\x1b" not in out and "fixed:[/bold]" in out and "timer" in out and "eq114" not in out
-    )
+    assert status == 0 and "\x1b" not in out and "fixed:[/bold]" in out and "timer" in out and "eq114" not in out
 
 
 def test_solve_prints_intervals_and_saves_the_agent(cli):
@@ -127,8 +122,6 @@ def test_files_saved_in_format_1_still_open():
     model = load_model(fixtures / "pump.yaml")
     assert model.sensor_names == ("sleep", "vibration", "flow-test") and model.transition[1, 0] == 0.05
     for name in ("optimal", "ppo", "fitted"):
-        assert evaluate(model, load_agent(fixtures / f"{name}.agent")).value == pytest.approx(
-            0.249442, abs=0.002
-        )
+        assert evaluate(model, load_agent(fixtures / f"{name}.agent")).value == pytest.approx(0.249442, abs=0.002)
     results = load_results(fixtures / "grid-results")
     assert results.status.tolist() == ["done"] and results.loss[0] == pytest.approx(0.420657879)

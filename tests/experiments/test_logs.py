@@ -56,18 +56,13 @@ def pump_log(tmp_path):
         CLEAN.replace("\n2024", '\n"7",2024'),
         CLEAN.replace("2024-03-30", "30/03/2024"),
         CLEAN.replace("2024-03-30", "30 Mar 2024"),
-        CLEAN.replace("2024-03-30 ", "2024-03-30T")
-        .replace(":00,", ":00Z,")
-        .replace("10:00:59", "11:00:59+01:00"),
+        CLEAN.replace("2024-03-30 ", "2024-03-30T").replace(":00,", ":00Z,").replace("10:00:59", "11:00:59+01:00"),
     ],
 )
 def test_a_log_reads_the_same_however_it_was_saved(write, text):
     log = read_log(write(text), **LAYOUT)
     assert log.heat.fillna(-1).tolist() == [20.5, -1, 1021.25, -1, -1, 19]
-    assert (
-        log.door.fillna("").str.lower().tolist() == ["open", "shut", "shut", "", "", ""]
-        and log.door.nunique() == 2
-    )
+    assert log.door.fillna("").str.lower().tolist() == ["open", "shut", "shut", "", "", ""] and log.door.nunique() == 2
 
 
 @pytest.mark.parametrize(
@@ -170,9 +165,7 @@ def test_a_mostly_zero_column_keeps_a_bin_for_the_rest(write):
     ],
 )
 def test_an_impossible_or_unknown_reading_names_the_line(write, last, message, tmp_path):
-    save_model(
-        SensorModel(np.eye(2), [Sensor(np.eye(2), name="door", readings=["open", "shut"])]), tmp_path / "m.json"
-    )
+    save_model(SensorModel(np.eye(2), [Sensor(np.eye(2), name="door", readings=["open", "shut"])]), tmp_path / "m.json")
     for run in (decode_log, lambda *inputs: replay_timeline(*inputs, FixedAgent(0))):
         with pytest.raises(ValueError, match=message):
             run(tmp_path / "m.json", write(f"door\nopen\nNA\n{last}\n"))

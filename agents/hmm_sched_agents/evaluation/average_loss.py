@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from hmm_sched_agents.agent import Agent, AgentLike
 from hmm_sched_agents.driver import check_agent
 from hmm_sched_agents.evaluation.enumeration import cycle_of, is_memoryless, visits_of
@@ -11,6 +9,7 @@ from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.evaluation.schedules import certify_cycle
 from hmm_sched_agents.evaluation.simulation import default_steps, evaluation_seed, simulate
 from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.arrays import totals_by
 from hmm_sched_env.progress import Deadline, working
 from hmm_sched_env.validation import as_count
 
@@ -54,9 +53,7 @@ def evaluate(
         promise = agent.certificate(model) if memoryless and isinstance(agent, Agent) else None
         if promise and promise.width <= _BEYOND_SIMULATION:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(model, agent) // 4
-        simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(
-            model
-        )
+        simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(model)
     if promise and (proven is None or promise.width < proven.width):
         proven = Evaluation.of(model, promise, simulated.sensor_share)
     best = proven if proven and proven.width <= max(simulated.width, _BEYOND_SIMULATION) else simulated
@@ -66,7 +63,7 @@ def evaluate(
 def _prove(model: SensorModel, agent: AgentLike, deterministic: bool, deadline: Deadline) -> Evaluation | None:
     proofs = []
     if visited := visits_of(model, agent, deadline, deterministic):
-        share = np.bincount(visited.sensors, visited.weights, model.n_sensors)
+        share = totals_by(visited.sensors, visited.weights, model.n_sensors)
         proofs.append(Evaluation.of(model, Estimate.bracket(visited.low, visited.high), share))
     cycle = cycle_of(agent)
     if cycle and not (proofs and proofs[0].width <= 1e-9) and (proof := certify_cycle(model, cycle, deadline)):

@@ -11,7 +11,7 @@ from hmm_sched_agents.driver import Driver, check_agent
 from hmm_sched_agents.evaluation.enumeration import cycle_of, is_memoryless, visits_of
 from hmm_sched_agents.evaluation.simulation import default_steps, evaluation_seed
 from hmm_sched_env import SensorModel
-from hmm_sched_env.arrays import FloatArray, IntArray
+from hmm_sched_env.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env.envs.worlds import Worlds
 from hmm_sched_env.progress import Deadline, working
 from hmm_sched_env.validation import as_count, as_floats, as_laws
@@ -53,7 +53,7 @@ def step_measure(model: SensorModel, agent: AgentLike, points: ArrayLike, weight
         successors.append(after.belief[flow > 0])
         flows.append(flow[flow > 0])
     distinct, places = np.unique(np.concatenate(successors), axis=0, return_inverse=True)
-    merged = np.bincount(places.ravel(), np.concatenate(flows))
+    merged = totals_by(places, np.concatenate(flows))
     return Measure(distinct, merged, _sensors_at(model, agent, distinct), exact=True)
 
 

@@ -25,9 +25,7 @@ class Rollout:
     losses: FloatArray
 
 
-def rollout(
-    model: SensorModel, agent: AgentLike, steps: int, *, seed: int = 0, deterministic: bool = True
-) -> Rollout:
+def rollout(model: SensorModel, agent: AgentLike, steps: int, *, seed: int = 0, deterministic: bool = True) -> Rollout:
     """Return `steps` steps from `model.start`, the same that an environment reset with `seed` would give."""
     streams = evaluation_seed(seed)
     driver = Driver(model, agent, deterministic=deterministic, seed=streams)
@@ -43,6 +41,4 @@ def rollout(
             observations, reward = worlds.step(chosen)
             hidden[step], sensors[step] = worlds.hidden.item(0), chosen.item()
             beliefs[step], rewards[step] = worlds.beliefs, reward.item()
-    return Rollout(
-        hidden["state"].astype(np.int64), sensors, hidden["reading"].astype(np.int64), beliefs, -rewards
-    )
+    return Rollout(hidden["state"].astype(np.int64), sensors, hidden["reading"].astype(np.int64), beliefs, -rewards)

@@ -46,6 +46,4 @@ def _with_phases(model: SensorModel, cycle: tuple[int, ...]) -> Problem:
     phases = np.eye(len(cycle))
     transition = np.kron(np.roll(phases, 1, axis=1), model.transition)
     sensor = block_diag(*(model.sensors[index].matrix for index in cycle))
-    return Problem(
-        SensorModel(transition, [sensor], start=np.kron(phases[-1], model.start), objective=model.objective)
-    )
+    return Problem(SensorModel(transition, [sensor], start=np.kron(phases[-1], model.start), objective=model.objective))

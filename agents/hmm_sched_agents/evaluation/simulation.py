@@ -107,9 +107,7 @@ def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
     skew = float(np.mean((samples - mean) ** 3) / deviation**3) if deviation > 1e-50 else 0.0
     shift = skew * (2 * t**2 + 1) / (6 * math.sqrt(count))  # Johnson (1978)
     error = deviation / math.sqrt(count)
-    return Estimate(
-        mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False
-    )
+    return Estimate(mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False)
 
 
 def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool) -> Runs:
@@ -118,9 +116,7 @@ def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool
 
 
 class _Runner:
-    def __init__(
-        self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline
-    ) -> None:
+    def __init__(self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline) -> None:
         self._worlds, self._driver, self._deadline = worlds, driver, deadline
         self._observations = worlds.reset(seed)
         self.timed_out = False

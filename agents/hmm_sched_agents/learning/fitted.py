@@ -4,7 +4,6 @@ Each round runs the current policy, which both scores it and samples beliefs, an
 equation on the sample by least-squares policy iteration.
 """
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -22,8 +21,8 @@ from hmm_sched_env.envs.worlds import Worlds
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import as_count
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-_ROUNDS, _WORLDS, _IMPROVEMENTS = E("RO", 7), 96, 6
+_WORLDS, _IMPROVEMENTS, _NEIGHBOURS = 96, 5, 16
+_RIDGE = 1e-13  # A slow chain turns on tiny differences of value, which a larger one would flatten.
 
 
 class Features:
@@ -32,9 +31,7 @@ class Features:
     def __init__(self, model: SensorModel, horizons: Sequence[int], hinges: ArrayLike) -> None:
         self.horizons = [as_count(horizon, "a horizon", least=0) for horizon in horizons]
         self.hinges = as_finite(hinges, (model.n_states + 1, None), "hinges")  # The last row holds the offsets.
-        self._powers = np.hstack(
-            [np.linalg.matrix_power(model.transition, horizon) for horizon in self.horizons]
-        )
+        self._powers = np.hstack([np.linalg.matrix_power(model.transition, horizon) for horizon in self.horizons])
         self.size = model.n_states + len(self.horizons) + self.hinges.shape[1]
 
     def __call__(self, beliefs: FloatArray) -> FloatArray:
@@ -69,9 +66,7 @@ class FittedAgent(TrainedAgent):
         self.features = Features(model, horizons, hinges)
         self.weights = as_finite(weights, (self.features.size,), "weights")
         self.nanoseconds = (
-            len(model.tables.likelihood)
-            * (self.features.size + 5 * model.n_states)
-            * (0.6 + model.n_states / 30)
+            len(model.tables.likelihood) * (self.features.size + 5 * model.n_states) * (0.6 + model.n_states / 30)
         )
 
     def value(self, beliefs: FloatArray) -> FloatArray:
@@ -80,9 +75,7 @@ class FittedAgent(TrainedAgent):
 
     def action_values(self, beliefs: FloatArray) -> FloatArray:
         model = self.model
-        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(
-            model, beliefs, self.value
-        )
+        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(model, beliefs, self.value)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
         return self.action_values(beliefs).argmin(axis=1)
@@ -94,13 +87,15 @@ class FittedAgent(TrainedAgent):
 
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
     n, rng = model.n_states, np.random.default_rng([seed, 2])
-    n_samples, n_hinges = (
-        (E("SA", 4000), min(E("HI", 128), 24 * n)) if n <= 16 else (E("SB", 16_000), E("HB", 512))
-    )
-    length = int(np.clip(1.5 * model.mixing_time, 100, E("LE", 800)))
-    rounds = _ROUNDS if steps is None else max(2, steps // (length * _WORLDS))
+    rounds, n_samples, n_hinges = 5, 4000, min(128, 24 * n)
+    if n > 16:
+        rounds, n_samples, n_hinges = 9, 12_000, 512
+    elif model.mixing_time > 300:
+        rounds, n_samples, n_hinges = 6, 6000, min(160, 32 * n)
+    length = int(np.clip(1.5 * model.mixing_time, 100, 600))
+    rounds = rounds if steps is None else max(2, steps // (length * _WORLDS))
     length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
-    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), E("HO", 3)).astype(int)).tolist()]
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), 3).astype(int)).tolist()]
     agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
     pool, slowest = np.empty((0, n)), 0.0
     for turn in range(rounds):
@@ -157,16 +152,13 @@ def _run(
 
 def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
     """Return planes that each pass between two sampled beliefs, so that there are most where beliefs are."""
-    one, others = (
-        np.sqrt(pool[rng.integers(len(pool), size=count)]),
-        np.sqrt(pool[rng.integers(len(pool), size=(count, E("NB", 16)))]),
-    )
-    ranks = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
-    other = others[
-        np.arange(count), ranks[np.arange(count), (E("NB", 16) ** rng.random(count)).astype(int) - 1]
-    ]  # often near
+    one = np.sqrt(pool[rng.integers(len(pool), size=count)])
+    others = np.sqrt(pool[rng.integers(len(pool), size=(count, _NEIGHBOURS))])
+    by_nearness = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
+    rank = (_NEIGHBOURS ** rng.random(count)).astype(int) - 1  # often a near one, for detail
+    other = others[np.arange(count), by_nearness[np.arange(count), rank]]
     lengths = np.linalg.norm(one - other, axis=1, keepdims=True)
-    normals = (one - other) / (lengths + 1e-12) / (E("SM", 0.3) * lengths + E("S0", 0.03))
+    normals = (one - other) / (lengths + 1e-12) / (0.3 * lengths + 0.03)
     between = one + rng.random((count, 1)) * (other - one)
     return np.vstack([normals.T, -np.vecdot(normals, between)])
 
@@ -180,9 +172,9 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     centre = now.mean(axis=0)
     now -= centre
     spread, axes = np.linalg.eigh(now.T @ now / len(pool))
-    basis = axes / np.sqrt(np.maximum(spread, 0) + E("RI", 1e-7) * spread[-1] + 1e-300)
+    basis = axes / np.sqrt(np.maximum(spread, 0) + _RIDGE * spread[-1] + 1e-300)
     tests = (now @ basis).T / len(pool)
-    discount = 1 - 1 / (E("DI", 20.0) * max(model.mixing_time, 10))
+    discount = 1 - 1 / (20.0 * max(model.mixing_time, 10))
     policy, weights = (
         agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1),
         np.zeros(features.size),

@@ -55,9 +55,7 @@ class SensorVecEnv(VecEnv):
         self._require_all(indices)
         setattr(self.batch, attr_name, value)
 
-    def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         if method_name == "render":
             frames = self.get_images()
             return [frames[row] for row in self._get_indices(indices)]
@@ -69,6 +67,4 @@ class SensorVecEnv(VecEnv):
 
     def _require_all(self, indices: VecEnvIndices) -> None:
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
-            raise ValueError(
-                "the environments are one batch, so this applies to all of them; pass indices=None"
-            )
+            raise ValueError("the environments are one batch, so this applies to all of them; pass indices=None")

@@ -16,6 +16,7 @@ from stable_baselines3.common.logger import Logger, configure
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from torch.distributions import Distribution
 
 from hmm_sched_agents.evaluation.enumeration import visits_of
 from hmm_sched_agents.evaluation.simulation import default_steps, selection_seed, simulate
@@ -80,9 +81,7 @@ class _Supervisor(BaseCallback):
 
     def _on_step(self) -> bool:
         deadline = self._curve.deadline
-        spent = (
-            0.0 if deadline.seconds is None else deadline.elapsed / (_TRAINING_SHARE * deadline.seconds + 1e-9)
-        )
+        spent = 0.0 if deadline.seconds is None else deadline.elapsed / (_TRAINING_SHARE * deadline.seconds + 1e-9)
         self.progress = min(1.0, max(self.num_timesteps / self._steps, spent if self._paced_by_time else 0))
         self.timed_out = spent >= 1
         if self._due and self.progress >= self._due[0]:
@@ -129,9 +128,7 @@ def train_with_sb3(
         finalists = dict.fromkeys([agent, *curve.leaders(2)])
         agent = min(finalists, key=lambda each: supervisor.loss(each, effort=0.25, time_share=0.33))
     learner.policy.load_state_dict(supervisor.weights[agent])
-    if (
-        "learning_rate" not in overrides
-    ):  # The schedule holds the whole run, which must not be saved with the model.
+    if "learning_rate" not in overrides:  # The schedule holds the whole run, which must not be saved with the model.
         learner.learning_rate = recipe.learning_rate / 10
         learner._setup_lr_schedule()
     agent.sb3, agent.timed_out = learner, supervisor.timed_out
@@ -144,9 +141,7 @@ def to_numpy(learner: Any) -> NetworkAgent:
     modules = [*policy.mlp_extractor.policy_net, policy.action_net] if is_policy else policy.q_net.q_net
     features = policy.pi_features_extractor if is_policy else policy.q_net.features_extractor
     if type(features) is not LogFeatures:
-        raise ValueError(
-            "train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3"
-        )
+        raise ValueError("train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3")
     linear = [module for module in modules if isinstance(module, torch.nn.Linear)]
     return NetworkAgent(
         [layer.weight.detach().cpu().numpy().T for layer in linear],
@@ -169,27 +164,24 @@ def _make_learner(
     kind = PPO if algorithm == "ppo" else DQN
     known = {*inspect.signature(kind).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}
     if unknown := set(overrides) - known:
-        raise ValueError(
-            f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}"
-        )
-    settings = {"learning_rate": lambda _: recipe.learning_rate * (1 - supervisor.progress), "device": "cpu"}
+        raise ValueError(f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}")
+    settings: dict[str, Any] = {
+        "learning_rate": lambda _: recipe.learning_rate * (1 - supervisor.progress),
+        "device": "cpu",
+    }
     settings = settings | recipe.settings | overrides
     settings["policy_kwargs"] = {
         "activation_fn": torch.nn.ReLU,
         "features_extractor_class": LogFeatures,
         "features_extractor_kwargs": {"floor": recipe.floor, "scale": recipe.scale},
         **(
-            {}
-            if "optimizer_class" in settings["policy_kwargs"]
-            else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}
+            {} if "optimizer_class" in settings["policy_kwargs"] else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}
         ),
         **recipe.settings["policy_kwargs"],
         **settings["policy_kwargs"],
     }
     env: VecEnv = SensorVecEnv(model, settings.pop("n_envs", recipe.n_envs), reward="expected", threads=1)
-    import os
-
-    if algorithm == "ppo" or os.environ.get("CEN"):
+    if algorithm == "ppo":
         env = VecNormalize(_CentredRewards(env), norm_obs=False, gamma=settings["gamma"], clip_reward=1e9)
     learner = kind("MlpPolicy", env, seed=seed, **settings)
     env.seed(seed + 2**64)  # apart from the streams of `evaluate(seed=seed)`
@@ -198,13 +190,16 @@ def _make_learner(
 
 @contextlib.contextmanager
 def _private_torch() -> Iterator[None]:
-    """Use one thread, which is faster for small networks, and put back the global generators that SB3 seeds."""
-    threads, python_state, numpy_state = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    """Set PyTorch up for small networks, and afterwards put back all that this and SB3's seeding change."""
+    threads, validates = torch.get_num_threads(), Distribution._validate_args
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     torch.set_num_threads(1)
+    Distribution.set_default_validate_args(False)
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
         torch.set_num_threads(threads)
+        Distribution.set_default_validate_args(validates)
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002

@@ -76,25 +76,16 @@ def solve_within_budget(
                 break
             gain = frugal.uncertainty - offer.uncertainty + multiplier * (frugal.cost.value - offer.cost.value)
             frugal, eager = (offer, eager) if offer.cost.high <= budget else (frugal, offer)
-            if (
-                eager is None
-                or gain <= max(tol, _FINEST)
-                or eager.cost.value <= frugal.cost.value
-                or deadline.passed
-            ):
+            if eager is None or gain <= max(tol, _FINEST) or eager.cost.value <= frugal.cost.value or deadline.passed:
                 break
-            multiplier = max(
-                0.0, (frugal.uncertainty - eager.uncertainty) / (eager.cost.value - frugal.cost.value)
-            )
+            multiplier = max(0.0, (frugal.uncertainty - eager.uncertainty) / (eager.cost.value - frugal.cost.value))
         agent = _spend_the_rest(model, budget, frugal, eager, deadline) if eager else frugal.agent
     except KeyboardInterrupt:
         if not interruptible:
             raise
         agent, deadline = frugal.agent, Deadline(0)
     seconds = None if deadline.seconds is None else max(deadline.left() or 0, 0.5)
-    uncertainty = evaluate(
-        model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1
-    )
+    uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1)
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
     return Solution(
@@ -131,18 +122,14 @@ def _offer(model: SensorModel, agent: Agent, deadline: Deadline, effort: float =
     return Offer(agent, cost, float((runs.losses - costs).mean()))
 
 
-def _spend_the_rest(
-    model: SensorModel, budget: float, frugal: Offer, eager: Offer, deadline: Deadline
-) -> Agent:
+def _spend_the_rest(model: SensorModel, budget: float, frugal: Offer, eager: Offer, deadline: Deadline) -> Agent:
     """Return the most eager mix whose cost stays within the budget, with 97.5% confidence."""
     best, below, above = frugal.agent, 0.0, 1.0
     spent, chance = frugal.cost.high, 0.5
     for _ in range(_MIXES):
         if budget - spent <= 0.003 * (budget - model.costs.min()) or deadline.passed:
             break
-        mixed = _offer(
-            model, MixedAgent(frugal.agent, eager.agent, chance, seed=0), Deadline(deadline.left(0.2))
-        )
+        mixed = _offer(model, MixedAgent(frugal.agent, eager.agent, chance, seed=0), Deadline(deadline.left(0.2)))
         if mixed.cost.high <= budget:
             best, below, spent = mixed.agent, chance, mixed.cost.high
         else:

@@ -45,9 +45,7 @@ class IndexAgent(Agent):
         extra = np.tile(self.model.costs, (len(beliefs), 1))
         for (chain, sensors, marginal), agent in zip(self._factors, self.chains, strict=True):
             own = beliefs @ marginal
-            totals = belief.expected_loss(chain.tables, own, 0, chain.n_sensors) + mean_after(
-                chain, own, agent.value
-            )
+            totals = belief.expected_loss(chain.tables, own, 0, chain.n_sensors) + mean_after(chain, own, agent.value)
             extra[:, sensors] = totals[:, 1:] - totals[:, :1]
         return extra.argmin(axis=1)
 
@@ -69,14 +67,11 @@ def independent_chains(model: SensorModel) -> list[Chain]:
         own = [
             index
             for index, sensor in enumerate(model.sensors)
-            if np.ptp(sensor.matrix, axis=0).any()
-            and np.array_equal(sensor.matrix, sensor.matrix[first][digits])
+            if np.ptp(sensor.matrix, axis=0).any() and np.array_equal(sensor.matrix, sensor.matrix[first][digits])
         ]
         sensors = [Sensor(model.sensors[index].matrix[first], cost=model.sensors[index].cost) for index in own]
         transition, start = model.transition[first] @ marginal, model.start @ marginal
-        chain = SensorModel(
-            transition, [np.ones((len(first), 1)), *sensors], start=start, objective=model.objective
-        )
+        chain = SensorModel(transition, [np.ones((len(first), 1)), *sensors], start=start, objective=model.objective)
         chains.append(Chain(chain, own, marginal))
     return chains
 
@@ -96,14 +91,11 @@ def _separates(model: SensorModel, size: int) -> bool:
     # Files hold about twelve decimals, so entries are compared to that, and a zero must be a zero.
     products = [(whole, reduce(np.kron, parts)) for whole, parts in pairs]
     return model.objective != "error" and all(
-        np.allclose(whole, product, rtol=0, atol=1e-10) and not whole[product == 0].any()
-        for whole, product in products
+        np.allclose(whole, product, rtol=0, atol=1e-10) and not whole[product == 0].any() for whole, product in products
     )
 
 
-def price_the_look(
-    model: SensorModel, chains: list[Chain], deadline: Deadline
-) -> tuple[float, IndexAgent | None]:
+def price_the_look(model: SensorModel, chains: list[Chain], deadline: Deadline) -> tuple[float, IndexAgent | None]:
     """Return the best lower bound over prices, and the index agent at that price."""
     from scipy.optimize import minimize_scalar
 
@@ -113,7 +105,7 @@ def price_the_look(
 
     def minus_bound(scaled: float) -> float:
         price = scaled**2 - model.costs.min()
-        brackets = []
+        brackets: list[Bracket] = []
         for chain, _, _ in chains:
             priced = chain.replace(costs=chain.costs + price * (np.arange(chain.n_sensors) > 0))
             share = 1 / (max(1, _PRICES - len(tried)) * len(chains) - len(brackets))

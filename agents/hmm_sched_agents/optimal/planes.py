@@ -52,6 +52,4 @@ class PlaneAgent(Agent):
         return Estimate.bracket(self.low, self.high) if model.fingerprint == self.fingerprint else None
 
     def arguments(self) -> dict[str, Any]:
-        return {
-            key: getattr(self, key) for key in ("planes", "sensors", "n_sensors", "fingerprint", "low", "high")
-        }
+        return {key: getattr(self, key) for key in ("planes", "sensors", "n_sensors", "fingerprint", "low", "high")}

@@ -47,9 +47,7 @@ def solve(
         interruptible: On Ctrl-C, return the best so far.
     """
     tol, deadline = as_number(tol, "tol", least=0), Deadline(seconds)
-    work = (
-        as_number(work, "work", least=0) if work is not None else DEFAULT_WORK if seconds is None else math.inf
-    )
+    work = as_number(work, "work", least=0) if work is not None else DEFAULT_WORK if seconds is None else math.inf
     with working("Solving"):
         if budget is not None:
             return solve_within_budget(model, as_number(budget, "budget"), tol, work, deadline, interruptible)

@@ -93,9 +93,7 @@ def optimal_threshold(model: SensorModel, *, seconds: float | None = None) -> Th
     return curve.agent(0.0 if first < 0 else (first + last) / 2)
 
 
-def threshold_losses(
-    model: SensorModel, thresholds: ArrayLike, *, above: int = 0, below: int = 1
-) -> list[Estimate]:
+def threshold_losses(model: SensorModel, thresholds: ArrayLike, *, above: int = 0, below: int = 1) -> list[Estimate]:
     """Return the average loss at each threshold."""
     agents = [ThresholdAgent(threshold, above=above, below=below) for threshold in np.ravel(thresholds)]
     return [evaluate(model, agent) for agent in agents]
@@ -122,4 +120,4 @@ def has_unique_invariant_measure(model: SensorModel, agent: AgentLike) -> bool:
 def _spaced(low: float, high: float, count: int) -> FloatArray:
     """Return points that are evenly spaced in log odds."""
     ends = np.clip([low, high], 1e-30, 1 - 1e-8)
-    return 1 / (1 + np.geomspace(*(1 / ends - 1), count))
+    return 1 / (1 + np.geomspace(1 / ends[0] - 1, 1 / ends[1] - 1, count))

@@ -29,9 +29,7 @@ _LONGEST_PERIOD = 4096
 def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict[str, Agent]:
     """Return every baseline that applies to the model, by name. `seconds` caps the time spent on tuning."""
     deadline = Deadline(seconds)
-    agents: dict[str, Agent] = {
-        f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)
-    }
+    agents: dict[str, Agent] = {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)}
     if model.n_sensors == 1:
         return agents
     agents["alternating"] = AlternatingAgent(range(model.n_sensors))
@@ -61,9 +59,7 @@ def pick_best(model: SensorModel, agents: Iterable[SomeAgent], deadline: Deadlin
 
     def ranked(entrants: list[SomeAgent], effort: float, heat: Deadline) -> list[SomeAgent]:
         shares = (1 / left for left in range(len(entrants), 0, -1))
-        return sorted(
-            entrants, key=lambda agent: rough_loss(model, agent, effort, Deadline(heat.left(next(shares))))
-        )
+        return sorted(entrants, key=lambda agent: rough_loss(model, agent, effort, Deadline(heat.left(next(shares)))))
 
     entrants = list(agents)
     if len(entrants) > 3:
@@ -111,8 +107,6 @@ def _descend(loss: Callable[[int], float], period: int, longest: int) -> int:
     """Return a period that neither neighbour beats, where neighbours are at most 3% away."""
     stride = max(1, period // 4)
     while stride >= max(1, period // 32):
-        best = min(
-            (each for each in (period, period + stride, period - stride) if 1 <= each <= longest), key=loss
-        )
+        best = min((each for each in (period, period + stride, period - stride) if 1 <= each <= longest), key=loss)
         stride, period = stride // 2 if best == period else stride, best
     return period

@@ -21,9 +21,7 @@ from hmm_sched_experiments.cli.output import (
 
 def compare(
     source: o.Model,
-    train: Annotated[
-        list[str] | None, Option(metavar="ALGORITHM", help="Also train ppo, dqn or fitted.")
-    ] = None,
+    train: Annotated[list[str] | None, Option(metavar="ALGORITHM", help="Also train ppo, dqn or fitted.")] = None,
     agents: o.Agents = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Save the table as a picture.")] = None,
     parameters: o.Parameters = None,
@@ -122,17 +120,11 @@ def solve(
     if as_json:
         bracket = {key: value for key, value in vars(solution).items() if key != "agent"}
         parts = {"uncertainty": use.uncertainty, "cost": use.cost, "sensor_share": use.sensor_share}
-        return print_json(
-            {**bracket, **parts, "intervals": [each._asdict() for each in intervals], "note": note}
-        )
+        return print_json({**bracket, **parts, "intervals": [each._asdict() for each in intervals], "note": note})
     say(
         f"The least {'average loss' if budget is None else f'uncertainty at a mean cost of {budget:g}'} "
         f"is between {solution.low:.8f} and {solution.high:.8f} (gap {solution.high - solution.low:.1e}).",
-        (
-            "Both ends are proven."
-            if solution.certified
-            else "The lower end is proven, and the upper end is simulated."
-        )
+        ("Both ends are proven." if solution.certified else "The lower end is proven, and the upper end is simulated.")
         + " The search was stopped early." * solution.timed_out,
         f"Uncertainty {use.uncertainty:.4f}, cost {use.cost:.4g}; {sensor_use(model.sensor_names, use.sensor_share)}.",
         *filter(None, [note, out and f"Saved the agent to {out}."]),
@@ -148,9 +140,7 @@ def train(
     source: o.Model,
     algorithm: Annotated[str, Option(metavar="NAME", help="ppo, dqn or fitted.")] = "ppo",
     out: Annotated[Path | None, Option(metavar="AGENT", help="Save the agent.")] = None,
-    steps: Annotated[
-        int | None, Option(help="Environment steps. By default, as many as the model calls for.")
-    ] = None,
+    steps: Annotated[int | None, Option(help="Environment steps. By default, as many as the model calls for.")] = None,
     seconds: o.Seconds = None,
     keep: Annotated[str, Option(metavar="WHICH", help="The best policy seen, or the last.")] = "best",
     tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Log to TensorBoard.")] = None,
@@ -173,18 +163,14 @@ def train(
         {"steps": steps, "seconds": seconds, "seed": seed, "keep": keep},
     )
     with keeping_stdout_clean():
-        agent = library.train(
-            model, algorithm, **{**own, "tensorboard": tensorboard, **o.parse_pairs(settings)}
-        )
+        agent = library.train(model, algorithm, **{**own, "tensorboard": tensorboard, **o.parse_pairs(settings)})
     if out:
         library.save_agent(agent, out)
     loss = library.evaluate(model, agent, seed=seed)
     regret = excess(loss, library.optimal_loss(model))
     if as_json:
         scores = {"loss": loss.value, "low": loss.low, "high": loss.high, "certified": loss.certified}
-        return print_json(
-            {**scores, "regret": asdict(regret), "history": [asdict(point) for point in agent.history]}
-        )
+        return print_json({**scores, "regret": asdict(regret), "history": [asdict(point) for point in agent.history]})
     last = agent.history[-1]
     say(
         f"Trained {algorithm} for {last.steps:,} steps in {last.seconds:.1f} s.",

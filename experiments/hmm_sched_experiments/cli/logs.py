@@ -19,14 +19,10 @@ _MOST_SHOWN = 12
 
 def fit(
     log: o.Log,
-    sensors: Annotated[
-        list[str], Option("--sensor", metavar="COLUMN[=COST]", help="A column of readings. Repeat it.")
-    ],
+    sensors: Annotated[list[str], Option("--sensor", metavar="COLUMN[=COST]", help="A column of readings. Repeat it.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The .json or .yaml file to write.")],
     label: o.Label = None,
-    states: Annotated[
-        int | None, Option(metavar="N", help="Learn this many hidden states, without labels.")
-    ] = None,
+    states: Annotated[int | None, Option(metavar="N", help="Learn this many hidden states, without labels.")] = None,
     objective: o.Objective = "entropy",
     bins: Annotated[int, Option(help="Quantile bins for a column of numbers.")] = 4,
     run: o.Run = None,
@@ -75,9 +71,7 @@ def decode(
     method: Annotated[
         str, Option(metavar="NAME", help="filter, smooth (with hindsight) or viterbi (one path).")
     ] = "filter",
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the CSV here and not to standard output.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here and not to standard output.")] = None,
     run: o.Run = None,
     time: o.Time = None,
     step: o.Step = None,
@@ -116,9 +110,7 @@ def replay(
 
     o.check_outputs([source, log, *(agents or [])], plot=plot)
     model = o.open_model(source)
-    recording = Recording(
-        model, log, label, {"run": run, "time": time, "step": step, "time_format": time_format}
-    )
+    recording = Recording(model, log, label, {"run": run, "time": time, "step": step, "time_format": time_format})
     with keeping_stdout_clean():
         entrants = replay_entrants(model, o.open_agents(agents))
         table = score_all(recording, entrants)
@@ -132,12 +124,13 @@ def replay(
             save_figure(figure, plot)
     if as_json:
         return print_json({"agents": table.to_dict("records")})
-    headings = ["agent", ">looks", ">look rate", ">cost", ">entropy", ">accuracy", ">log loss"][
-        : 7 if label else 5
-    ]
+    headings = ["agent", ">looks", ">look rate", ">cost", ">entropy", ">accuracy", ">log loss"][: 7 if label else 5]
     rows = (
-        [f"{row.name} ({row.setting})" if row.setting else row.name, f"{row.looks:,}", percent(row.look_rate)]
-        + [f"{row.cost:.4g}", f"{row.entropy:.4f}", percent(row.accuracy), f"{row.log_loss:.4f}"]
+        [
+            f"{row.name} ({row.setting})" if row.setting else row.name,
+            *(f"{row.looks:,}", percent(row.look_rate), f"{row.cost:.4g}", f"{row.entropy:.4f}"),
+            *(percent(row.accuracy), f"{row.log_loss:.4f}"),
+        ]
         for row in table.itertuples()
     )
     return print_table(headings, (row[: len(headings)] for row in rows))
@@ -153,9 +146,7 @@ def _costs(sensors: list[str]) -> dict[str, float | None]:
         try:
             costs[name] = float(cost) if equals else None
         except ValueError:
-            raise ValueError(
-                f"--sensor {text!r}: the cost after the last = must be a number, such as 0.5"
-            ) from None
+            raise ValueError(f"--sensor {text!r}: the cost after the last = must be a number, such as 0.5") from None
     return costs
 
 

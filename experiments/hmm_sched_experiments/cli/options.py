@@ -31,9 +31,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document and nothin
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The true state at each step.")]
 Run = Annotated[str | None, Option(metavar="COLUMN", help="Tells separate runs apart.")]
 Time = Annotated[str | None, Option(metavar="COLUMN", help="Times, so that gaps count as unread steps.")]
-Step = Annotated[
-    float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")
-]
+Step = Annotated[float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")]
 TimeFormat = Annotated[
     str | None, Option(metavar="FORMAT", help="For dates that read two ways, such as '%d/%m/%Y %H:%M'.")
 ]
@@ -63,8 +61,7 @@ def open_agents(sources: list[str] | None) -> dict[str, "AgentLike"]:
 
     stems = {source: source if is_reference(source) else Path(source).stem for source in sources or []}
     return {
-        stem if [*stems.values()].count(stem) == 1 else source: open_agent(source)
-        for source, stem in stems.items()
+        stem if [*stems.values()].count(stem) == 1 else source: open_agent(source) for source, stem in stems.items()
     }
 
 
@@ -73,8 +70,7 @@ def check_outputs(inputs: list[str | Path], *outputs: Path | None, plot: Path | 
     used = [Path(each) for each in inputs if Path(each).exists()]
     for output in filter(None, [*outputs, plot]):
         if any(
-            output.resolve() == other.resolve()
-            or (output.exists() and other.exists() and output.samefile(other))
+            output.resolve() == other.resolve() or (output.exists() and other.exists() and output.samefile(other))
             for other in used
         ):
             raise ValueError(

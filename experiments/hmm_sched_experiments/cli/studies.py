@@ -33,17 +33,12 @@ def tasks(as_json: o.Json = False) -> None:
         return print_json({"tasks": rows})
     return print_table(
         ["task", ">states", ">sensors", ">optimum", "description"],
-        (
-            [row["name"], row["states"], row["sensors"], f"{row['optimum']:.4f}", row["description"]]
-            for row in rows
-        ),
+        ([row["name"], row["states"], row["sensors"], f"{row['optimum']:.4f}", row["description"]] for row in rows),
     )
 
 
 def grid(
-    file: Annotated[
-        Path, Argument(help="A YAML file of tasks, agents and seeds. Its own learners run as code.")
-    ],
+    file: Annotated[Path, Argument(help="A YAML file of tasks, agents and seeds. Its own learners run as code.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="The results folder.")] = None,
     workers: Annotated[int | None, Option(help="Local processes. By default, one for each core.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -66,10 +61,7 @@ def grid(
         print_table(["task", "agent", ">runs", ">regret", ">vs optimum"], rows)
         say(
             "",
-            *(
-                f"Failed: {row.task}, {row.agent}, seed {row.seed}: {row.error}"
-                for row in failed.head(10).itertuples()
-            ),
+            *(f"Failed: {row.task}, {row.agent}, seed {row.seed}: {row.error}" for row in failed.head(10).itertuples()),
             f"{(results.status == 'done').sum()} of {len(results)} runs are done. The report is {report}.",
         )
     raise Exit(1 if len(failed) else 0)
@@ -114,10 +106,7 @@ def entropy(
         return print_json({"unit": unit, "sensors": [{"name": name, **scaled} for name, scaled in rows]})
     return print_table(
         ["sensor", f">entropy rate ({unit})", f">estimation entropy ({unit})"],
-        (
-            [name, *(f"{each['low']:.8f} to {each['high']:.8f}" for each in scaled.values())]
-            for name, scaled in rows
-        ),
+        ([name, *(f"{each['low']:.8f} to {each['high']:.8f}" for each in scaled.values())] for name, scaled in rows),
     )
 
 

@@ -34,9 +34,7 @@ def execute(run: Run) -> dict[str, Any]:
         agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed),
         agents.optimal_loss(run.model),
     )
-    versions = {
-        package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules
-    }
+    versions = {package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules}
     return {
         "model": run.model.fingerprint,
         "method": run.method,
@@ -47,9 +45,7 @@ def execute(run: Run) -> dict[str, Any]:
         "optimum": _plain(optimum),
         "regret": _plain(excess(loss, optimum)),
         "sensor_share": loss.sensor_share.tolist(),
-        "history": [
-            asdict(point) for point in getattr(agent, "history", ()) if isinstance(point, agents.Checkpoint)
-        ],
+        "history": [asdict(point) for point in getattr(agent, "history", ()) if isinstance(point, agents.Checkpoint)],
         "policy": _policy(run.model, agent) if run.model.n_states in (2, 3) else None,
     }
 

@@ -103,9 +103,7 @@ def read_grid(path: PathLike) -> tuple[list[Run], Path]:
     """Return a grid file's runs, and the folder for their results. Paths in it are relative to the file."""
     folder = Path(path).parent
     with blaming(path):
-        data = read_document(
-            path, text_keys={"name", "task", "model", "agent", "out"}, most_values=MAX_RUNS * 2
-        )
+        data = read_document(path, text_keys={"name", "task", "model", "agent", "out"}, most_values=MAX_RUNS * 2)
         check_format(data, FORMAT)
         grid = parse(_GridData, data)
         n_tasks = sum(math.prod(map(len, _choices(task).values())) for task in grid.tasks)
@@ -161,9 +159,7 @@ def _learner(agent: _AgentData, folder: Path) -> Learner | None:
 
 
 def _choices(task: _TaskData) -> dict[str, list[Any]]:
-    choices = {
-        key: value if isinstance(value, list) else [value] for key, value in (task.model_extra or {}).items()
-    }
+    choices = {key: value if isinstance(value, list) else [value] for key, value in (task.model_extra or {}).items()}
     if empty := [key for key, values in choices.items() if not values]:
         raise ValueError(f"task {quoted(task.task)}: {listed(empty)} is an empty list")
     return choices

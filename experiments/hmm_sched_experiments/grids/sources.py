@@ -63,9 +63,7 @@ class _Importer(importlib.abc.MetaPathFinder):
     def __init__(self, modules: dict[str, tuple[str, bytes]]) -> None:
         self._modules = modules
 
-    def find_spec(
-        self, name: str, path: Any = None, target: Any = None
-    ) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name not in self._modules:
             return None
         file, source = self._modules[name]
@@ -79,9 +77,7 @@ class _Importer(importlib.abc.MetaPathFinder):
 
 def _file_of(module: str, root: Path) -> Path | None:
     base = root.joinpath(*module.split("."))
-    return next(
-        (file for file in (base / "__init__.py", base.with_name(f"{base.name}.py")) if file.is_file()), None
-    )
+    return next((file for file in (base / "__init__.py", base.with_name(f"{base.name}.py")) if file.is_file()), None)
 
 
 def _imports(module: str, file: Path) -> list[str]:

@@ -13,9 +13,7 @@ import threading
 import traceback
 from typing import Any
 
-_ONE_CORE = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
-)
+_ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 _children: dict[int, "subprocess.Popen[bytes]"] = {}
 
 

@@ -42,9 +42,7 @@ def as_values(column: pd.Series, separator: str) -> pd.Series:
         if (is_number == filled).all():
             if mark == "." and any("," in text for text in texts) and not any("." in text for text in texts):
                 doubtful = np.array(["," in text for text in texts])[places]
-                raise fault(
-                    column, doubtful, ", where the comma could mark decimals or thousands; write 1234 or 1.234"
-                )
+                raise fault(column, doubtful, ", where the comma could mark decimals or thousands; write 1234 or 1.234")
             marks = str.maketrans({",": None, ".": None, "'": None, " ": None} | {mark: "."})
             numbers = np.array(
                 [float(text.translate(marks)) if ok else np.nan for text, ok in zip(texts, filled, strict=True)]
@@ -53,16 +51,12 @@ def as_values(column: pd.Series, separator: str) -> pd.Series:
                 raise fault(column, np.isinf(numbers)[places], ", which is too large")
             return pd.Series(numbers[places], column.index, name=column.name)
     if sum(bool(re.match(r"[^\w]{0,2}\d", text)) for text in texts) > _FEW_CODES:
-        stray = min(
-            (filled & [not pattern.fullmatch(text) for text in texts] for pattern in _NUMBER.values()), key=sum
-        )
+        stray = min((filled & [not pattern.fullmatch(text) for text in texts] for pattern in _NUMBER.values()), key=sum)
         raise fault(
             column, stray[places], ", which is not a plain number like the rest; leave the cell empty if unread"
         )
     spellings = {texts[k]: distinct[k].strip() for k in np.argsort(np.bincount(places), kind="stable")}
-    names = np.array(
-        [spellings[text] if ok else np.nan for text, ok in zip(texts, filled, strict=True)], object
-    )
+    names = np.array([spellings[text] if ok else np.nan for text, ok in zip(texts, filled, strict=True)], object)
     return pd.Series(names[places], column.index, name=column.name, dtype=object)
 
 
@@ -75,15 +69,11 @@ def as_seconds(column: pd.Series, separator: str, time_format: str | None) -> Fl
     if time_format is None and any(pattern.fullmatch(folded(first)) for pattern in _NUMBER.values()):
         values = as_values(column, separator)
         if values.dtype == object or values.isna().any():
-            raise fault(
-                column, pd.to_numeric(column, errors="coerce").isna().to_numpy(), ", which is not a time"
-            )
+            raise fault(column, pd.to_numeric(column, errors="coerce").isna().to_numpy(), ", which is not a time")
         return values.to_numpy(float)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        readings = [
-            _parsed(column, spelling, day_first) for spelling, day_first in _spellings(first, time_format)
-        ]
+        readings = [_parsed(column, spelling, day_first) for spelling, day_first in _spellings(first, time_format)]
     whole = [seconds for seconds in readings if not np.isnan(seconds).any()]
     if not whole:
         raise fault(
@@ -104,11 +94,7 @@ def _spellings(first: str, time_format: str | None) -> list[tuple[str, bool]]:
     if re.match(r"\d{4}-\d\d-\d\d", first):
         return [("ISO8601", False)]
     orders = (
-        [True]
-        if re.match(r"\d\d?\.\d\d?\.", first)
-        else [False, True]
-        if re.match(r"\d\d?[/-]\d", first)
-        else [False]
+        [True] if re.match(r"\d\d?\.\d\d?\.", first) else [False, True] if re.match(r"\d\d?[/-]\d", first) else [False]
     )
     return [(guess_datetime_format(first, dayfirst=day_first) or "mixed", day_first) for day_first in orders]
 

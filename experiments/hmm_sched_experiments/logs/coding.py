@@ -28,8 +28,7 @@ def read_for(model: SensorModel, path: PathLike, **layout: Any) -> tuple[pd.Data
 
 def readings_of(sensors: Sequence[Sensor], log: pd.DataFrame) -> IntArray:
     columns = [
-        np.full(len(log), NOT_READ) if sensor.is_sleep else _readings(sensor, log[sensor.name])
-        for sensor in sensors
+        np.full(len(log), NOT_READ) if sensor.is_sleep else _readings(sensor, log[sensor.name]) for sensor in sensors
     ]
     return np.column_stack(columns)
 

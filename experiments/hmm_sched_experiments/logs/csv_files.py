@@ -55,7 +55,7 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
 
 
 def _layout(lines: list[str], wanted: set[str]) -> tuple[str, int]:
-    """Return the separator and the header's line number: where most of the wanted names are, else the first full row."""
+    """Return the separator and the header's line number: where most wanted names are, else the first full row."""
     options = []
     for separator in _SEPARATORS:
         rows = [[folded(cell) for cell in next(_reader([line], separator))] for line in lines]
@@ -115,9 +115,7 @@ def _body(
             rows[line] = tuple(map(row.__getitem__, places))
     if not rows:
         raise ValueError("there are no rows under the header")
-    return pd.DataFrame(
-        list(rows.values()), index=pd.Index(list(rows), name="line"), columns=names, dtype=object
-    )
+    return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), columns=names, dtype=object)
 
 
 def _place(name: str, titles: list[str]) -> int:

@@ -35,9 +35,7 @@ def decode_log(model: ModelSource, path: PathLike, method: str = "filter", **lay
         columns = {"run": log[layout["run"]].ffill().to_numpy()} | columns
     if layout.get("time"):
         columns["time"] = log[layout["time"]].to_numpy()
-    columns["state"] = pd.Categorical.from_codes(
-        result if result.ndim == 1 else result.argmax(axis=1), model.states
-    )
+    columns["state"] = pd.Categorical.from_codes(result if result.ndim == 1 else result.argmax(axis=1), model.states)
     if result.ndim == 2:
         columns |= {f"belief:{name}": beliefs for name, beliefs in zip(model.states, result.T, strict=True)}
     return pd.DataFrame(columns)

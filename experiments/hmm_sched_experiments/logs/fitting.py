@@ -61,8 +61,7 @@ def fit_log(
             readings_of(outlines, log), states or len(names), lengths=run_lengths(log), labels=labels, seed=seed
         )
     fitted = [
-        outline.replace(matrix=sensor.matrix)
-        for outline, sensor in zip(outlines, found.model.sensors, strict=True)
+        outline.replace(matrix=sensor.matrix) for outline, sensor in zip(outlines, found.model.sensors, strict=True)
     ]
     if any(cost is not None for cost in costs.values()):
         fitted.insert(0, sleep(len(names)).replace(name="no-look" if "sleep" in costs else "sleep"))
@@ -81,12 +80,8 @@ def _outline(column: pd.Series, cost: float, bins: int) -> Sensor:
         # Edges with no value between them, or with none below, would leave a bin empty.
         quantiles = np.quantile(column.dropna(), np.arange(1, bins) / bins)
         inner = quantiles[quantiles > values[0]]
-        edges = (
-            inner[np.unique(np.searchsorted(values, inner), return_index=True)[1]]
-            if len(inner)
-            else values[1:2]
-        )
-    count = len(readings) if readings else np.size(edges) + 1
+        edges = inner[np.unique(np.searchsorted(values, inner), return_index=True)[1]] if len(inner) else values[1:2]
+    count = len(readings) if readings else len(np.asarray(edges)) + 1
     return Sensor(np.full((1, count), 1 / count), name=column.name, cost=cost, readings=readings, edges=edges)
 
 

@@ -70,16 +70,12 @@ class Recording:
         if self._labels is not None and (self._labels >= 0).any():
             chances, truth = beliefs[self._labels >= 0] @ self._meanings, self._labels[self._labels >= 0]
             scores["accuracy"] = (chances.argmax(axis=1) == truth).mean()
-            scores["log_loss"] = -np.log(
-                np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)
-            ).mean()
+            scores["log_loss"] = -np.log(np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)).mean()
         return scores
 
     def timeline(self, agent: AgentLike) -> pd.DataFrame:
         sensors, beliefs = self.play(agent)
-        table = pd.DataFrame(
-            beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states]
-        )
+        table = pd.DataFrame(beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states])
         table.insert(0, "sensor", pd.Categorical.from_codes(sensors, self.model.sensor_names))
         if self._labels is not None:
             table["label"] = pd.Categorical.from_codes(self._labels, self._label_names)
@@ -138,7 +134,5 @@ def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataF
     rows = []
     with working("Replaying") as status:
         for status.detail, agent in agents.items():
-            rows.append(
-                {"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)}
-            )
+            rows.append({"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)})
     return pd.DataFrame(rows)

@@ -44,9 +44,7 @@ def read_log(
     step = None if step is None else as_number(step, "step", least=1e-9)
     with blaming(path), working("Reading the log"):
         names = (
-            None
-            if sensors is None
-            else as_names([*sensors, *keys], len(sensors) + len(keys), "the list of columns")
+            None if sensors is None else as_names([*sensors, *keys], len(sensors) + len(keys), "the list of columns")
         )
         cells = read_cells(path, names, keys)
         if names is None and not set(keys) <= set(cells):
@@ -63,9 +61,7 @@ def read_log(
         )
         starts, places = np.diff(runs, prepend=-1) > 0, np.arange(len(table))
         if time is not None:
-            places, step = _place_in_time(
-                cells[time], as_seconds(cells[time], separator, time_format), starts, step
-            )
+            places, step = _place_in_time(cells[time], as_seconds(cells[time], separator, time_format), starts, step)
     table = _one_row_a_step(table, places, starts)
     table.attrs["step_seconds"] = step
     return table
@@ -91,9 +87,7 @@ def _place_in_time(
             f"the whole log lasts {gaps.sum():g} s, under one step of {step:g} s; are its times in seconds?"
         )
     if gaps.sum() / step > MAX_STEPS:
-        problem = (
-            f" after the longest gap, and at {step:g} s a step the log passes the limit of {MAX_STEPS:,} steps"
-        )
+        problem = f" after the longest gap, and at {step:g} s a step the log passes the limit of {MAX_STEPS:,} steps"
         raise fault(column, gaps == gaps.max(), f"{problem}; give --run or a longer --step")
     return _count_steps(gaps / step, starts), step
 
@@ -117,7 +111,5 @@ def _one_row_a_step(table: pd.DataFrame, places: IntArray, starts: BoolArray) ->
     lines, runs = np.full(len(steps), NO_LINE), np.searchsorted(places[starts], steps, side="right") - 1
     lines[places] = table.index
     table = table.set_axis(places) if np.diff(places).all() else table.groupby(places).last()
-    index = pd.MultiIndex.from_arrays(
-        [runs, steps - places[starts][runs], lines], names=["run", "step", "line"]
-    )
+    index = pd.MultiIndex.from_arrays([runs, steps - places[starts][runs], lines], names=["run", "step", "line"])
     return table.reindex(steps).set_axis(index)

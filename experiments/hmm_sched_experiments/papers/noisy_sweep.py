@@ -26,9 +26,7 @@ _CLEAR = 10  # A counterexample's margin is this many times its error, and this 
 def noisy_model(parameters: FloatArray) -> SensorModel:
     """Return the model with T = [[a, 1 - a], [1 - b, b]], and each sensor's chance of reading 0 in each state."""
     a, b, *chances = parameters
-    return SensorModel(
-        [[a, 1 - a], [1 - b, b]], [[[x, 1 - x] for x in pair] for pair in (chances[:2], chances[2:])]
-    )
+    return SensorModel([[a, 1 - a], [1 - b, b]], [[[x, 1 - x] for x in pair] for pair in (chances[:2], chances[2:])])
 
 
 class BeliefGrid:
@@ -63,14 +61,12 @@ class BeliefGrid:
     def scan(self, count: int) -> tuple[FloatArray, FloatArray]:
         """Return thresholds across the reachable beliefs, and their losses with each sensor above."""
         thresholds = np.linspace(self.points[0], self.points[-1] + 1e-9, count)
-        return thresholds, np.array(
-            [[self.loss(threshold, above) for threshold in thresholds] for above in (0, 1)]
-        )
+        return thresholds, np.array([[self.loss(threshold, above) for threshold in thresholds] for above in (0, 1)])
 
 
 def sweep(count: int, seed: int) -> dict[str, Any]:
     """Return how many random models one threshold solves, and the clearest counterexample."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     with working("Testing noisy sensors") as status:
         for parameters in np.random.default_rng([seed, 1]).uniform(0.01, 0.99, (count, 6)).round(3):
             status.detail = f"model {len(rows) + 1} of {count}"
@@ -90,22 +86,15 @@ def _examine(parameters: FloatArray) -> dict[str, Any]:
     model = noisy_model(parameters)
     solution, fine = solve(model, tol=OPTIMAL / 2, work=2e9), BeliefGrid(model, _FINE)
     switches = [
-        each.low
-        for each in policy_intervals(model, solution.agent)
-        if fine.points[0] < each.low < fine.points[-1]
+        each.low for each in policy_intervals(model, solution.agent) if fine.points[0] < each.low < fine.points[-1]
     ]
-    tried = [
-        (fine.loss(threshold, above), threshold, above)
-        for threshold in [0.0, *switches[:8]]
-        for above in (0, 1)
-    ]
+    tried = [(fine.loss(threshold, above), threshold, above) for threshold in [0.0, *switches[:8]] for above in (0, 1)]
     if min(tried)[0] - solution.low > OPTIMAL:
         thresholds, losses = BeliefGrid(model, _COARSE).scan(_SCANNED)
         spacing = thresholds[1] - thresholds[0]
         for above, best in enumerate(thresholds[losses.argmin(axis=1)]):
             tried += [
-                (fine.loss(each, above), float(each), above)
-                for each in np.linspace(best - spacing, best + spacing, 13)
+                (fine.loss(each, above), float(each), above) for each in np.linspace(best - spacing, best + spacing, 13)
             ]
     loss, threshold, above = min(tried)
     error = abs(loss - BeliefGrid(model, _FINE // 2).loss(threshold, above))

@@ -39,8 +39,7 @@ def numbers(n_terms: int = 14) -> dict[str, Any]:
     def terms(*firsts: Any, weights: Any = (1,)) -> dict[str, list[float]]:
         found = [entropy_terms(model, n_terms, first=first) for first in firsts]
         return {
-            key: (weights @ np.array([getattr(each, key) for each in found]) / _BIT).tolist()
-            for key in vars(found[0])
+            key: (weights @ np.array([getattr(each, key) for each in found]) / _BIT).tolist() for key in vars(found[0])
         }
 
     return {

@@ -26,7 +26,7 @@ RULES = ("best threshold", "Eq. 114", "greedy", "alternating", "best fixed senso
 
 def sweep(count: int, seed: int) -> pd.DataFrame:
     """Return a, b, p, q, the solver's bracket and each rule's loss, for parameters uniform on (0.01, 0.99)."""
-    rows = []
+    rows: list[list[float]] = []
     with working("Testing Theorem 4.17") as status:
         for a, b, p, q in np.random.default_rng(seed).uniform(0.01, 0.99, (count, 4)):
             status.detail = f"model {len(rows) + 1} of {count}"

@@ -19,9 +19,7 @@ from hmm_sched_agents.two_state_theory import binary_entropy
 from hmm_sched_env import SensorModel, two_state_model
 
 _TERMS = 200  # (3/4)^200 is far below rounding.
-_UNCONDITIONAL = (
-    "The thesis weighs each reading by its long-run frequency, but its chance depends on the belief"
-)
+_UNCONDITIONAL = "The thesis weighs each reading by its long-run frequency, but its chance depends on the belief"
 
 
 def examples() -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Zhao's Figures 1 to 5. The thesis gives no parameters for its sketches, so these are ours."""
 
+import itertools
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -77,7 +79,7 @@ def _curve(case: SpecialCase, orbits: list[FloatArray], threshold: float | None 
     for orbit in orbits:
         shade, points = ORANGE if orbit[0] == 0 else BLUE, np.column_stack([orbit, binary_entropy(orbit)])
         ax.plot(*points.T, "o", color=shade, markersize=4, label=f"orbit of {orbit[0]:.0f}")
-        for start, end in zip(points[:7], points[1:], strict=False):
+        for start, end in itertools.pairwise(points[:8]):
             style = {"arrowstyle": "->", "color": shade, "connectionstyle": "arc3,rad=0.25", "linewidth": 0.8}
             ax.annotate("", tuple(end), tuple(start), arrowprops=style)
     if threshold is not None:

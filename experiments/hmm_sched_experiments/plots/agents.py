@@ -47,9 +47,7 @@ def comparison_figure(model: SensorModel, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_trade_off(
-    table: pd.DataFrame, *, chosen: tuple[float, float] | None = None, ax: Axes | None = None
-) -> Axes:
+def plot_trade_off(table: pd.DataFrame, *, chosen: tuple[float, float] | None = None, ax: Axes | None = None) -> Axes:
     """Draw a `trade_off` table: the least uncertainty at each mean cost, and the timers above it.
 
     `chosen` marks one schedule's cost and uncertainty.

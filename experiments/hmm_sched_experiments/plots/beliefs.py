@@ -17,9 +17,7 @@ def plot_policy(model: SensorModel, agent: AgentLike | Measure, *, ax: Axes | No
     """Draw the beliefs that an agent visits, coloured by the sensor that it picks, for two or three states."""
     _check_drawable(model)
     measure = agent if isinstance(agent, Measure) else invariant_measure(model, agent, samples=60_000)
-    ax = _draw(
-        model, measure, measure.sensors, sensor_colours(model), [plain(name) for name in model.sensor_names], ax
-    )
+    ax = _draw(model, measure, measure.sensors, sensor_colours(model), [plain(name) for name in model.sensor_names], ax)
     for handle in ax.legend(
         frameon=False, fontsize=8, loc="upper right" if model.n_states == 3 else "upper center"
     ).legend_handles:
@@ -85,4 +83,13 @@ def _draw(
 def _scatter(ax: Axes, points: FloatArray, weights: FloatArray, colour: str, label: str) -> None:
     spots, places = np.unique((points @ _TRIANGLE * 1500).round(), axis=0, return_inverse=True)
     sizes = np.clip(250 * np.sqrt(np.bincount(places.ravel(), weights)), 0.3, 60)
-    ax.scatter(*(spots / 1500).T, s=sizes, color=colour, linewidths=0, alpha=0.8, label=label, rasterized=True)
+    ax.scatter(
+        spots[:, 0] / 1500,
+        spots[:, 1] / 1500,
+        s=sizes,
+        color=colour,
+        linewidths=0,
+        alpha=0.8,
+        label=label,
+        rasterized=True,
+    )

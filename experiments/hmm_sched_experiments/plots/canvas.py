@@ -52,9 +52,7 @@ def plain(text: object) -> str:
 def image_format(path: PathLike) -> str:
     kind = Path(path).suffix.lower().lstrip(".")
     if kind not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(
-            f"{printable(path)}: a plot's name must end in one of {listed(['.png', '.svg', '.pdf'])}"
-        )
+        raise ValueError(f"{printable(path)}: a plot's name must end in one of {listed(['.png', '.svg', '.pdf'])}")
     return kind
 
 

@@ -27,13 +27,9 @@ def write_report(folder: Path, title: str, results: list[dict[str, Any]]) -> Non
     sections = []
     for number, (task, rows) in enumerate(summary.groupby("task", sort=False)):
         runs = [run for run in results if run["task"] == task and run["status"] == "done"]
-        figures = (
-            [_overview(rows, runs, agents), _policies(runs)] if number < _MOST_PLOTTED_TASKS or not runs else []
-        )
+        figures = [_overview(rows, runs, agents), _policies(runs)] if number < _MOST_PLOTTED_TASKS or not runs else []
         optimum = runs[0]["optimum"] if runs else None
-        sections.append(
-            {"task": task, "rows": rows, "optimum": optimum, "figures": [each for each in figures if each]}
-        )
+        sections.append({"task": task, "rows": rows, "optimum": optimum, "figures": [each for each in figures if each]})
     sections.sort(key=lambda section: section["optimum"] is not None)
     missing = [run for run in results if run["status"] != "done"]
     write_atomically(folder / "results.csv", to_csv(table))
@@ -74,17 +70,14 @@ def _overview(rows: pd.DataFrame, runs: list[dict[str, Any]], agents: list[str])
 
 def _policies(runs: list[dict[str, Any]]) -> Figure | None:
     """Draw the first seed's policy of each agent."""
-    firsts = list({run["agent"]: run for run in reversed(runs) if run["policy"]}.values())[::-1][
-        :_MOST_POLICIES
-    ]
+    firsts = list({run["agent"]: run for run in reversed(runs) if run["policy"]}.values())[::-1][:_MOST_POLICIES]
     if not firsts:
         return None
     rows = -(-len(firsts) // 3)
     figure, axes = panels(rows, 3, 9, 2.6 * rows)
     for ax, run in zip(axes, firsts, strict=False):
-        measure = Measure(
-            *(np.array(run["policy"][key]) for key in ("points", "weights", "sensors")), exact=False
-        )
+        points, weights, sensors = (np.array(run["policy"][key]) for key in ("points", "weights", "sensors"))
+        measure = Measure(points, weights, sensors, exact=False)
         plot_policy(load_model(run["policy"]["model"]), measure, ax=ax)
         ax.set_title(plain(f"{run['agent']}, seed {run['seed']}"), fontsize=10, pad=14)
     for ax in axes[len(firsts) :]:

@@ -11,9 +11,7 @@ from hmm_sched_experiments.plots.canvas import image_bytes
 
 def render_page(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("hmm_sched_experiments.report")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["image"] = _image
     return environment.get_template(template).render(**values)
 

@@ -1,0 +1,16 @@
+# The grid behind the table in docs/training.md. `make results` runs it.
+tasks:
+  - two-state
+  - two-state-sticky
+  - two-state-lopsided
+  - two-state-flipping
+  - office
+  - pump-monitor
+  - drill-wear
+  - aircraft
+  - channels-3
+  - radar-ring
+  - animal-grid
+  - channels-6
+agents: [fitted, ppo, dqn]
+seeds: 5
