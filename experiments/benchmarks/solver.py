@@ -34,7 +34,9 @@ def main() -> None:
     cases = [(name, model, 1e-5, 2) for name, model in small.items()]
     cases += [(name, load_model(name), *rest) for name, *rest in [("channels-3", 1e-4, 5), ("radar-ring", 1e-4, 5)]]
     cases += [(name, model, 0.005 * solve(model, work=1e9).low, 60) for name, model in medium.items()]
-    cases += [(name, load_model(name), *rest) for name, *rest in [("animal-grid", 1e-3, 30), ("channels-6", 0.012, 300)]]
+    cases += [
+        (name, load_model(name), *rest) for name, *rest in [("animal-grid", 1e-3, 30), ("channels-6", 0.012, 300)]
+    ]
     print("\n| Model | Gap | Of `high` | Seconds | Target |\n|---|---|---|---|---|")
     for name, model, tol, seconds in cases:
         began, solution = time.perf_counter(), solve(model, tol=tol, seconds=seconds)

@@ -92,19 +92,18 @@ def best_mixture(
     is_new = size == 0
     for turn in range(_PASSES + is_new):
         scratch.work[0] += _optimise(tableau, m, size, tolerance / 4)
+        is_guess = is_new and turn == 0
         for state in range(n):
-            query[state] = 1e200
+            query[state] = 1e200  # a price that rules out every point with mass on an impossible state
         query[n] = 1.0
         for row in range(m):
             probability = belief[tableau.states[row]]
-            guess = -market.worth_of_entropy * np.log(probability) if is_new and turn == 0 else 0.0
+            guess = -market.worth_of_entropy * np.log(probability) if is_guess else 0.0
             query[tableau.states[row]] = guess + max(0.0, tableau.vectors[1, row]) / max(probability, 1e-200)
         before = size
-        for k in range(
-            _search(market.shelves, tableau, scratch, np.inf if is_new and turn == 0 else -tolerance, 2 * m + 8)
-        ):
+        for k in range(_search(market.shelves, tableau, scratch, np.inf if is_guess else -tolerance, 2 * m + 8)):
             size += _offer(market, int(tableau.found[0, k]), belief, m, tableau, size)
-        if size == before:
+        if size == before and not is_guess:
             break
     scratch.work[0] += _optimise(tableau, m, size, tolerance / 4)
     return _read_off(market, belief, m, tableau, targets, weights, count)

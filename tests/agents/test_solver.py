@@ -47,6 +47,11 @@ def test_tasks_are_solved_to_their_tolerance(name, tol):
     assert loss.certified and solution.low <= loss.low <= loss.high <= solution.high
 
 
+def test_the_lower_bound_closes_where_a_successor_is_nearest_to_a_corner():
+    solution = hs.solve(two_state_model(0.2985, 0.4215, 0.953, 0.4597), tol=1e-7)
+    assert solution.high - solution.low <= 1e-7
+
+
 def test_the_office_bracket_holds_the_reference():
     solution = hs.solve(load_model("office"))
     assert solution.low <= 0.1475625 <= solution.high

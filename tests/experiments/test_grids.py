@@ -64,7 +64,7 @@ def test_a_grid_runs_past_failures_and_reports_them_as_text(cli, grid):
     )
     assert results.loss[4] == pytest.approx(0.384085391) and "exit status 3" in results.error[2]
     page = (folder / "report.html").read_text()
-    assert "&lt;script&gt;oops" in page and "<b>x" not in page and "http" not in page.split("base64")[0]
+    assert "&lt;script&gt;oops" in page and "<b>x" not in page and "://" not in page
     assert "'=<b>x</b>" in pd.read_csv(folder / "summary.csv").agent.tolist()
     saved = [json.loads(file.read_text()) for file in (folder / "runs").iterdir()]
     assert all(

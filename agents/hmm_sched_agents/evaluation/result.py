@@ -22,6 +22,7 @@ class Evaluation(Estimate):
 
     @classmethod
     def of(cls, model: SensorModel, loss: Estimate, sensor_share: FloatArray) -> "Evaluation":
+        sensor_share = sensor_share / sensor_share.sum()
         cost = float(model.costs @ sensor_share)
         bounds = float(loss.value), float(loss.low), float(loss.high), loss.certified
         return cls(*bounds, float(loss.value) - cost, cost, sensor_share, timed_out=loss.timed_out)

@@ -34,11 +34,11 @@ class BeliefGrid:
 
     def __init__(self, model: SensorModel, size: int) -> None:
         reach = np.concatenate([model.outcomes(np.eye(2), sensor).belief[..., 0].ravel() for sensor in (0, 1)])
-        self.points = np.linspace(reach.min() - 1e-9, reach.max() + 1e-9, size)
+        self.points = np.linspace(reach.min() - 1e-9, reach.max() + 1e-9, size).clip(0, 1)
         beliefs = np.column_stack([self.points, 1 - self.points])
         after = [model.outcomes(beliefs, sensor) for sensor in (0, 1)]
         places = np.interp([each.belief[..., 0] for each in after], self.points, np.arange(size))
-        left, chances = places.astype(int), np.array([each.probability for each in after])
+        left, chances = np.minimum(places.astype(int), size - 2), np.array([each.probability for each in after])
         self._targets = np.concatenate([left, left + 1], axis=2)
         self._flows = np.concatenate([chances * (left + 1 - places), chances * (places - left)], axis=2)
         self._losses = model.expected_loss(beliefs)
