@@ -24,10 +24,7 @@ schedule = {"max_epochs": 1, "epoch_num_steps": 40_000, "collection_step_num_env
 collector = Collector(algorithm, envs, VectorReplayBuffer(40_000, 16), exploration_noise=True)
 algorithm.run_training(
     OffPolicyTrainerParams(
-        training_collector=collector,
-        update_step_num_gradient_steps_per_sample=1 / 16,
-        show_progress=False,
-        **schedule,
+        training_collector=collector, update_step_num_gradient_steps_per_sample=1 / 16, show_progress=False, **schedule
     )
 )
 print("regret", regret(model, lambda belief: int(network(belief[None])[0].argmax()), steps=30_000))

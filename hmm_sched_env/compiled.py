@@ -14,12 +14,7 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz"},
-    "no_cfunc_wrapper": True,
-}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True}
 _digests: dict[str, str] = {}  # by module: its source, and that of every kernel it can call
 _compiling = event.TimingListener()
 event.register("numba:compile", _compiling)
@@ -59,10 +54,7 @@ def seconds_compiling() -> float:
 
 def _digest(module: str, namespace: dict[str, Any]) -> str:
     imported = {_home(value) for value in namespace.values()} - {module}
-    parts = [
-        _source_digest(namespace["__file__"]),
-        *sorted(_digests[name] for name in imported & set(_digests)),
-    ]
+    parts = [_source_digest(namespace["__file__"]), *sorted(_digests[name] for name in imported & set(_digests))]
     _digests[module] = hashlib.sha256("".join(parts).encode()).hexdigest()[:10]
     return _digests[module]
 

@@ -8,15 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
-from hmm_sched_env.files import (
-    PathLike,
-    blaming,
-    check_format,
-    document_suffix,
-    parse,
-    read_document,
-    write_atomically,
-)
+from hmm_sched_env.files import PathLike, blaming, check_format, document_suffix, parse, read_document, write_atomically
 from hmm_sched_env.model import SensorModel
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import check_size

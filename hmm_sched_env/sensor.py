@@ -9,15 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env.arrays import FloatArray
-from hmm_sched_env.validation import (
-    as_floats,
-    as_laws,
-    as_matrix,
-    as_names,
-    as_number,
-    listed,
-    quoted,
-)
+from hmm_sched_env.validation import as_floats, as_laws, as_matrix, as_names, as_number, listed, quoted
 
 
 @dataclass(frozen=True, init=False, eq=False)

@@ -49,27 +49,17 @@ def main() -> None:
     for n in (2, 16):
         ours, peer = single(gym.make(CUSTOM, model=dense(n))), single(gym.make("CartPole-v1"))
         race(f"100 single steps, {n} states; CartPole", ours, peer, 2)
-    for name, peer_step, targets in [
-        ("NumPy", peers.numpy_step, (4, 4, 2)),
-        ("JAX", peers.jax_step, (2, 2, 2)),
-    ]:
+    for name, peer_step, targets in [("NumPy", peers.numpy_step, (4, 4, 2)), ("JAX", peers.jax_step, (2, 2, 2))]:
         for n, target in zip((2, 16, 128), targets, strict=True):
             model = dense(n)
             peer = with_actions(peer_step(model, 1024), model.n_sensors, 1024)
             race(f"1,024 environments, {n} states; {name}", native(model, 1024), peer, target)
     for n in (2, 16):
         model = dense(n)
-        envs = (
-            make_sb3_vec_env(model, 256),
-            DummyVecEnv([lambda model=model: gym.make(CUSTOM, model=model)] * 256),
-        )
+        envs = (make_sb3_vec_env(model, 256), DummyVecEnv([lambda model=model: gym.make(CUSTOM, model=model)] * 256))
         for env in envs:
             env.reset()
-        race(
-            f"256 SB3 environments, {n} states; DummyVecEnv",
-            *(with_actions(env.step, 2, 256) for env in envs),
-            20,
-        )
+        race(f"256 SB3 environments, {n} states; DummyVecEnv", *(with_actions(env.step, 2, 256) for env in envs), 20)
     ring = load_model("radar-ring", cells=1024)
     filled = ring.replace(transition=dense(1024).transition)
     race("256 environments, ring of 1,024 states; dense chain", native(ring, 256), native(filled, 256), 5)

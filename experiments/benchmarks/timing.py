@@ -20,10 +20,7 @@ def race(label: str, ours: Callable[[], object], peer: Callable[[], object], tar
     our_time, peer_time = seconds_per_call(ours, peer, rounds=rounds)
     ratio = peer_time / our_time
     verdict = "" if ratio >= target else " MISSED"
-    print(
-        f"| {label} | {_spell(our_time)} | {_spell(peer_time)} | {ratio:.1f}x | {target:g}x{verdict} |",
-        flush=True,
-    )
+    print(f"| {label} | {_spell(our_time)} | {_spell(peer_time)} | {ratio:.1f}x | {target:g}x{verdict} |", flush=True)
 
 
 def heading(title: str) -> None:

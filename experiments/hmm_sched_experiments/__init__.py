@@ -12,12 +12,7 @@ if TYPE_CHECKING:
     from hmm_sched_experiments.logs.replaying import replay, replay_timeline
     from hmm_sched_experiments.logs.steps import read_log
     from hmm_sched_experiments.papers.page import reproduce
-    from hmm_sched_experiments.plots.agents import (
-        plot_comparison,
-        plot_learning_curve,
-        plot_sensor_use,
-        plot_trade_off,
-    )
+    from hmm_sched_experiments.plots.agents import plot_comparison, plot_learning_curve, plot_sensor_use, plot_trade_off
     from hmm_sched_experiments.plots.beliefs import plot_measure, plot_policy
     from hmm_sched_experiments.plots.timelines import plot_timeline
     from hmm_sched_experiments.policies import policy_intervals, trade_off

@@ -49,13 +49,7 @@ class MergedChain:
         self._width = int(np.diff(problem.tables.first_branch).max())
 
     def improve(
-        self,
-        points: FloatArray,
-        order: IntArray,
-        visits: FloatArray,
-        allowed: BoolArray,
-        depth: int,
-        tolerance: float,
+        self, points: FloatArray, order: IntArray, visits: FloatArray, allowed: BoolArray, depth: int, tolerance: float
     ) -> Controller:
         """Build a ring of `depth` layers on the points, from the sensors `allowed` at each, and bound its loss."""
         ring = self._build(points, order, allowed, depth)
@@ -118,9 +112,7 @@ class MergedChain:
         for turn in range(depth + 1):
             shelves = shelve(self._planes, order if turn else self._order)
             layer = Layer(
-                np.arange(len(points)),
-                np.empty(len(points), np.int64),
-                np.empty((len(points), self._width), np.int64),
+                np.arange(len(points)), np.empty(len(points), np.int64), np.empty((len(points), self._width), np.int64)
             )
             for part in chunks(order, 256):
                 self._budget.spend(_choose(problem.tables, shelves, predicted, offered, part, layer))
@@ -193,11 +185,7 @@ def _reachable(layers: list[Layer], start: int) -> list[BoolArray]:
 
 def _restricted(layers: list[Layer], kept: list[BoolArray]) -> list[Layer]:
     return [
-        Layer(
-            layer.points[kept[k]],
-            layer.sensors[kept[k]],
-            (np.cumsum(kept[k - 1]) - 1)[layer.successors[kept[k]]],
-        )
+        Layer(layer.points[kept[k]], layer.sensors[kept[k]], (np.cumsum(kept[k - 1]) - 1)[layer.successors[kept[k]]])
         for k, layer in enumerate(layers)
     ]
 

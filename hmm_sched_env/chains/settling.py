@@ -12,11 +12,7 @@ _MOST_ROUNDS = 120
 
 
 def settle(
-    backup: Callable[[FloatArray], FloatArray],
-    values: FloatArray,
-    classes: IntArray,
-    tolerance: float,
-    sweeps: int,
+    backup: Callable[[FloatArray], FloatArray], values: FloatArray, classes: IntArray, tolerance: float, sweeps: int
 ) -> tuple[FloatArray, FloatArray]:
     """Return values whose gain under `backup` is flat within each class, and that gain.
 

@@ -67,11 +67,7 @@ def _filled(rows: np.ndarray) -> np.ndarray:
 def make_scratch(shelves: Shelves, dimensions: int) -> Scratch:
     floors = np.empty((len(shelves.floors) // dimensions, SHELF))
     return Scratch(
-        np.empty(dimensions),
-        np.empty(dimensions, np.int64),
-        floors,
-        np.empty((1, SHELF)),
-        np.zeros(1, np.int64),
+        np.empty(dimensions), np.empty(dimensions, np.int64), floors, np.empty((1, SHELF)), np.zeros(1, np.int64)
     )
 
 

@@ -75,12 +75,7 @@ def best_mixture(
     n, m, size, query = len(belief), 0, 0, tableau.query
     for state in range(n):
         if belief[state] > 0:
-            tableau.states[m], tableau.basis[m], tableau.vectors[0, m], tableau.vectors[1, m] = (
-                state,
-                -1,
-                1.0,
-                0.0,
-            )
+            tableau.states[m], tableau.basis[m], tableau.vectors[0, m], tableau.vectors[1, m] = (state, -1, 1.0, 0.0)
             m += 1
     if m == 1 or count == 1:  # A corner, or a point of the set.
         return count
@@ -198,13 +193,7 @@ def _optimise(tableau: Tableau, m: int, size: int, tolerance: float) -> int:
 
 @kernel
 def _read_off(
-    market: Market,
-    belief: FloatArray,
-    m: int,
-    tableau: Tableau,
-    targets: np.ndarray,
-    weights: FloatArray,
-    count: int,
+    market: Market, belief: FloatArray, m: int, tableau: Tableau, targets: np.ndarray, weights: FloatArray, count: int
 ) -> int:
     """Replace the old mixture if the basic solution is worth more and rebuilds the belief."""
     solution, left, advantage, size = tableau.vectors[0], tableau.vectors[2], 0.0, 0

@@ -186,11 +186,7 @@ def _refine(
     """
     n = predicted.shape[1]
     tableau, scratch = make_tableau(n, len(market.shelves.ids) // SHELF), make_scratch(market.shelves, n + 1)
-    successor, choices, guide_choices = (
-        np.empty((1, n)),
-        np.empty(len(tables.costs)),
-        np.empty(len(tables.costs)),
-    )
+    successor, choices, guide_choices = (np.empty((1, n)), np.empty(len(tables.costs)), np.empty(len(tables.costs)))
     for row, point in enumerate(points):
         for sensor in range(len(choices)):
             choices[sensor] = _action_value(splits, values, point, sensor)
@@ -227,10 +223,7 @@ def _visit(splits: Splits, policy: IntArray, visits: FloatArray, steps: int) -> 
         for point in range(len(visits)):
             if visits[point] > 1e-30:
                 for branch in range(splits.first_branch[policy[point]], splits.first_branch[policy[point] + 1]):
-                    flow, first = (
-                        0.75 * visits[point] * splits.chances[point, branch],
-                        splits.first_slot[branch],
-                    )
+                    flow, first = (0.75 * visits[point] * splits.chances[point, branch], splits.first_slot[branch])
                     for slot in range(first, first + splits.counts[point, branch]):
                         after[splits.targets[point, slot]] += flow * splits.weights[point, slot]
         visits = after

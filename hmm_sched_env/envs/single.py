@@ -32,12 +32,7 @@ class SensorEnv(gym.Env[Observation, Any]):
     metadata = {"render_modes": rendering.MODES, "render_fps": 8}  # noqa: RUF012
 
     def __init__(
-        self,
-        model: ModelSource,
-        *,
-        reward: str = "realised",
-        render_mode: str | None = None,
-        **task_parameters: Any,
+        self, model: ModelSource, *, reward: str = "realised", render_mode: str | None = None, **task_parameters: Any
     ) -> None:
         self.model = load_model(model, **task_parameters)
         self.observation_space, self.action_space = spaces_of(self.model)

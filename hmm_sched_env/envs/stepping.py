@@ -34,12 +34,7 @@ def draw_starts(sampler: Sampler, hidden: NDArray[np.void], rows: IntArray) -> N
 
 @kernel
 def advance(
-    arrays: WorldArrays,
-    sensors: IntArray,
-    observations: Observation,
-    rewards: FloatArray,
-    first: int,
-    last: int,
+    arrays: WorldArrays, sensors: IntArray, observations: Observation, rewards: FloatArray, first: int, last: int
 ) -> None:
     """Step worlds `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
     tables, sampler, hidden, beliefs = arrays

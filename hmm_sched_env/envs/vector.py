@@ -115,10 +115,7 @@ class SensorVectorEnv(VectorEnv):
         fresh = self._deadlines == self._clock + self._limit
         return tuple(
             rendering.render(
-                self.render_mode,
-                self._worlds,
-                row,
-                None if self._sensors is None or fresh[row] else self._sensors[row],
+                self.render_mode, self._worlds, row, None if self._sensors is None or fresh[row] else self._sensors[row]
             )
             for row in range(self.num_envs)
         )

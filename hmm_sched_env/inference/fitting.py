@@ -73,10 +73,7 @@ def fit(
         restarts: How many random starts to try without `initial`.
     """
     pseudocount, tol = as_number(pseudocount, "pseudocount", least=0), as_number(tol, "tol", least=0)
-    max_iterations, restarts = (
-        as_count(max_iterations, "max_iterations", least=0),
-        as_count(restarts, "restarts"),
-    )
+    max_iterations, restarts = (as_count(max_iterations, "max_iterations", least=0), as_count(restarts, "restarts"))
     shape = outline(readings, n_states, labels, initial)
     log = make_log(shape, readings, lengths)
     if len(log.readings) == 0:

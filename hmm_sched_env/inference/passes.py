@@ -129,13 +129,7 @@ def backward_runs(chain: Chain, log: Log, runs: IntArray, beliefs: FloatArray, c
 
 @inlined
 def _backward(
-    chain: Chain,
-    log: Log,
-    run: int,
-    beliefs: FloatArray,
-    counts: Counts,
-    start: FloatArray,
-    scratch: FloatArray,
+    chain: Chain, log: Log, run: int, beliefs: FloatArray, counts: Counts, start: FloatArray, scratch: FloatArray
 ) -> None:
     """The chance of a move from i to j is filtered[i] * transition[i, j] * smoothed[j] / predicted[j]."""
     n, first, last = beliefs.shape[1], log.bounds[run], log.bounds[run + 1]

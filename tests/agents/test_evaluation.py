@@ -84,10 +84,7 @@ def test_the_special_case_is_told_from_the_matrices(make):
 @pytest.mark.parametrize("cycle", [(1,), (0, 2, 0, 0), (0, 1, 2), (2, 2, 1)])
 def test_a_schedule_is_certified_and_agrees_with_the_hidden_chain(cycle, objective):
     model = load_model("pump-monitor", objective=objective)
-    loss, (mean, error) = (
-        evaluate(model, AlternatingAgent(cycle)),
-        plain_average_loss(model, AlternatingAgent(cycle)),
-    )
+    loss, (mean, error) = (evaluate(model, AlternatingAgent(cycle)), plain_average_loss(model, AlternatingAgent(cycle)))
     assert loss.certified and loss.width < 1e-3 and loss.value == pytest.approx(mean, abs=4 * error)
     assert loss.sensor_share == pytest.approx(np.bincount(cycle, minlength=3) / len(cycle))
     assert loss.uncertainty + loss.cost == pytest.approx(loss.value)
@@ -103,10 +100,7 @@ def test_on_office_greedy_never_looks_and_the_best_timer_reads_light():
 @pytest.mark.parametrize("name", ["drill-wear", "aircraft", "channels-3"])
 def test_baselines_agree_with_the_reference_simulations(name):
     model, expected = load_model(name), reference("tasks")["tasks"][name]
-    for key, agent in [
-        ("greedy", GreedyAgent(model)),
-        ("round_robin", AlternatingAgent(range(model.n_sensors))),
-    ]:
+    for key, agent in [("greedy", GreedyAgent(model)), ("round_robin", AlternatingAgent(range(model.n_sensors)))]:
         loss = evaluate(model, agent)
         assert loss.value == pytest.approx(expected[key]["value"], abs=4 * expected[key]["se"] + loss.width)
     assert evaluate(model, hs.tuned_greedy(model)).value < 1.01 * expected["rescaled_greedy"]["value"]
@@ -152,11 +146,7 @@ def test_a_rollout_is_the_environments_run_and_agrees_with_evaluate():
     env.reset(seed=3)
     for step in range(50):
         _, reward, _, _, info = env.step(step % 2)
-        assert (-reward, info["state"], info["reading"]) == (
-            run.losses[step],
-            run.states[step],
-            run.readings[step],
-        )
+        assert (-reward, info["state"], info["reading"]) == (run.losses[step], run.states[step], run.readings[step])
     assert run.losses.mean() == pytest.approx(0.425182908, abs=0.004)
 
 

@@ -16,12 +16,7 @@ BELIEFS = np.random.default_rng(0).dirichlet(np.ones(4), 300).astype(np.float32)
 
 @pytest.mark.parametrize(
     ("algorithm", "name", "excess"),
-    [
-        ("ppo", "office", 0.02),
-        ("dqn", "office", 0.05),
-        ("fitted", "office", 0.01),
-        ("fitted", "channels-3", 0.01),
-    ],
+    [("ppo", "office", 0.02), ("dqn", "office", 0.05), ("fitted", "office", 0.01), ("fitted", "channels-3", 0.01)],
 )
 def test_learners_reach_the_optimum_where_greedy_loses(algorithm, name, excess):
     model = load_model(name)
@@ -78,10 +73,7 @@ print(main(["compare", "two-state", "--train", "fitted"]), main(["train", "two-s
 
 
 def test_sb3_sees_truncation_and_the_belief_before_the_reset():
-    env, single = (
-        make_sb3_vec_env("two-state", 2, seed=5, max_episode_steps=3),
-        gym.make("HMMSched/TwoState-v0"),
-    )
+    env, single = (make_sb3_vec_env("two-state", 2, seed=5, max_episode_steps=3), gym.make("HMMSched/TwoState-v0"))
     start, _ = env.reset(), single.reset(seed=5)
     for _ in range(3):
         (observations, _, dones, infos), last = env.step(np.array([0, 1])), single.step(0)[0]

@@ -8,8 +8,7 @@ OFFICE = load_model("office")
 
 
 @pytest.mark.parametrize(
-    "agent",
-    [AlternatingAgent([3, 0, 1]), GreedyAgent(OFFICE, cost_weight=0.1), lambda belief: int(belief[0] < 0.9)],
+    "agent", [AlternatingAgent([3, 0, 1]), GreedyAgent(OFFICE, cost_weight=0.1), lambda belief: int(belief[0] < 0.9)]
 )
 def test_a_scheduler_follows_a_rollout(agent):
     run, scheduler = rollout(OFFICE, agent, 300), Scheduler(OFFICE, agent)

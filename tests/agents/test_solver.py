@@ -30,13 +30,7 @@ def test_the_general_bounds_hold_the_two_state_optimum(case):
 
 @pytest.mark.parametrize(
     ("name", "tol"),
-    [
-        ("pump-monitor", 1e-5),
-        ("drill-wear", 1e-5),
-        ("aircraft", 1e-5),
-        ("channels-3", 1e-4),
-        ("radar-ring", 1e-4),
-    ],
+    [("pump-monitor", 1e-5), ("drill-wear", 1e-5), ("aircraft", 1e-5), ("channels-3", 1e-4), ("radar-ring", 1e-4)],
 )
 def test_tasks_are_solved_to_their_tolerance(name, tol):
     model = load_model(name)
@@ -75,10 +69,7 @@ def test_random_models_are_bracketed(seed):
     model = random_model(n, 2, 2, seed=seed)
     model = SensorModel(
         0.7 * np.eye(n) + 0.3 * model.transition,
-        [
-            np.ones((n, 1)),
-            *(Sensor(rng.dirichlet([0.3] * 3, n), cost=rng.uniform(-0.05, 0.3)) for _ in range(2)),
-        ],
+        [np.ones((n, 1)), *(Sensor(rng.dirichlet([0.3] * 3, n), cost=rng.uniform(-0.05, 0.3)) for _ in range(2))],
         objective=["entropy", "estimation_entropy", "error"][seed % 3],
     )
     solution = hs.solve(model, tol=1e-3, work=3e9)
@@ -147,11 +138,7 @@ def test_regret_spans_the_bracket():
     model, agent = two_state_model(), hs.FixedAgent(0)
     assert hs.regret(model, agent).value == pytest.approx(0.420657879 - 0.384085391, abs=1e-6)
     wide = hs.regret(model, agent, optimum=Estimate(0.35, 0.3, 0.4, False))
-    assert (wide.low, wide.high, wide.certified) == (
-        pytest.approx(0.020657879),
-        pytest.approx(0.120657879),
-        False,
-    )
+    assert (wide.low, wide.high, wide.certified) == (pytest.approx(0.020657879), pytest.approx(0.120657879), False)
 
 
 @pytest.mark.parametrize("budget", [0, 0.3, 5, 100])

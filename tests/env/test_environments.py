@@ -15,11 +15,7 @@ from hmm_sched_env.envs.sampling import draw, make_sampler
 from hmm_sched_env.model_files import model_to_data
 from hmm_sched_env.tasks import environment_id
 
-IDS, CUSTOM, TWO_STATE = (
-    [environment_id(name) for name in task_names()],
-    "HMMSched/Custom-v0",
-    "HMMSched/TwoState-v0",
-)
+IDS, CUSTOM, TWO_STATE = ([environment_id(name) for name in task_names()], "HMMSched/Custom-v0", "HMMSched/TwoState-v0")
 
 
 def started(env, seed=0):
@@ -86,10 +82,7 @@ def test_returned_arrays_are_the_callers_own(make, action):
 
 @pytest.mark.parametrize("action", [-1, 2, 1.5, 2**70, "0", None])
 def test_a_bad_action_is_refused_and_changes_nothing(action):
-    for make, bad, good in [
-        (gym.make, action, np.array(1)),
-        (lambda name: gym.make_vec(name, 2), [0, action], [0, 1]),
-    ]:
+    for make, bad, good in [(gym.make, action, np.array(1)), (lambda name: gym.make_vec(name, 2), [0, action], [0, 1])]:
         env, twin = started(make(TWO_STATE)), started(make(TWO_STATE))
         with warnings.catch_warnings(), pytest.raises(ValueError, match="action"):
             warnings.simplefilter("ignore")
@@ -99,10 +92,7 @@ def test_a_bad_action_is_refused_and_changes_nothing(action):
 
 @pytest.mark.parametrize(("limit", "expected"), [(3, 3), (5, 5), (None, 1000), (-1, None)])
 def test_single_and_native_truncate_alike_and_never_terminate(limit, expected):
-    single, native = (
-        gym.make(TWO_STATE, max_episode_steps=limit),
-        gym.make_vec(TWO_STATE, 1, max_episode_steps=limit),
-    )
+    single, native = (gym.make(TWO_STATE, max_episode_steps=limit), gym.make_vec(TWO_STATE, 1, max_episode_steps=limit))
     for env, action in [(started(single), 0), (started(native), [0])]:
         flags = np.array([env.step(action)[2:4] for _ in range(1100)]).reshape(-1, 2)
         assert not flags[:, 0].any()

@@ -133,8 +133,7 @@ def test_a_reading_that_never_met_a_state_is_not_impossible_later():
 
 @pytest.mark.parametrize("infer", INFERENCES)
 @pytest.mark.parametrize(
-    ("last", "message"),
-    [(1, "is impossible"), (2, "no reading 2"), ("x", 'no reading "x"'), (0.5, "no reading 0.5")],
+    ("last", "message"), [(1, "is impossible"), (2, "no reading 2"), ("x", 'no reading "x"'), (0.5, "no reading 0.5")]
 )
 def test_a_bad_reading_names_the_row_and_the_sensor(infer, last, message):
     with pytest.raises(ValueError, match=message) as caught:

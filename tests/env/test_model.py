@@ -72,10 +72,7 @@ def test_a_long_drifting_chain_does_not_overflow():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (
-            lambda: SensorModel([[0.8, 0.1], [0, 1]], [EYE], states=["a", "b"]),
-            r'transition, row 0 \("a"\) sums to 0.9',
-        ),
+        (lambda: SensorModel([[0.8, 0.1], [0, 1]], [EYE], states=["a", "b"]), r'transition, row 0 \("a"\) sums to 0.9'),
         (lambda: Sensor([[1, 0], [np.nan, 1]], name="x"), 'sensor "x", row 1, entry 0 is nan'),
         (lambda: Sensor([[1.5, -0.5]]), "row 0, entry 1 is -0.5"),
         (lambda: SensorModel([[1, 0], [1]], [EYE]), "transition, row 1 has 1 entries"),

@@ -34,11 +34,7 @@ def test_a_saved_model_loads_equal(name, suffix, tmp_path):
 def test_yaml_is_read_as_typed(encoding, tmp_path):
     (tmp_path / "m.yaml").write_text(TYPED, encoding, newline="\r\n")
     model = load_model(tmp_path / "m.yaml")
-    assert (model.states, model.sensor_names, model.transition[0, 1]) == (
-        ("on", "007"),
-        ("sensor-0", "no"),
-        0.001,
-    )
+    assert (model.states, model.sensor_names, model.transition[0, 1]) == (("on", "007"), ("sensor-0", "no"), 0.001)
 
 
 def bomb(first, step):

@@ -21,12 +21,7 @@ def test_rl_zoo_trains_from_its_command_line(tmp_path):
     from stable_baselines3 import PPO
 
     settings = ROOT / "examples" / "rl_zoo.yml"
-    arguments = [
-        *settings.read_text().splitlines()[0].split()[3:-1],
-        str(settings),
-        "--seed=0",
-        "--eval-freq=-1",
-    ]
+    arguments = [*settings.read_text().splitlines()[0].split()[3:-1], str(settings), "--seed=0", "--eval-freq=-1"]
     python(
         f"import runpy, sys; sys.argv = {arguments}; runpy.run_module('rl_zoo3.train', run_name='__main__')",
         cwd=tmp_path,

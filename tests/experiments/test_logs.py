@@ -68,17 +68,11 @@ def test_a_log_reads_the_same_however_it_was_saved(write, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (
-            CLEAN.replace("heat", "warmth"),
-            'no column "heat"; the columns are "when", "warmth", "door", "truth"',
-        ),
+        (CLEAN.replace("heat", "warmth"), 'no column "heat"; the columns are "when", "warmth", "door", "truth"'),
         (CLEAN.replace("10:02", "09:02"), 'line 4: column "when" has "2024-03-30 09:02:00", which is earlier'),
         (CLEAN.replace("10:02:00", "noon"), "line 4.*not a time"),
         (CLEAN.replace("2024-03-30 10:05", "2124-03-30 10:05"), "line 5.*limit"),
-        (
-            CLEAN.replace("2024-03-30 10:05", "02/03/2024 10:05").replace("2024-03-30", "01/03/2024"),
-            "day or the month",
-        ),
+        (CLEAN.replace("2024-03-30 10:05", "02/03/2024 10:05").replace("2024-03-30", "01/03/2024"), "day or the month"),
         (CLEAN.replace("1021.25", '"1,021"').replace("20.5", "20"), "line 4.*decimals or thousands"),
         (CLEAN.replace(",,out", ",out"), "line 5 has 3 cells"),
         (CLEAN.replace("truth", "truth,heat"), '2 columns are called "heat"'),
@@ -102,10 +96,7 @@ def test_in_a_file_of_readings_alone_an_empty_row_is_an_unread_step(write):
 
 def test_gaps_are_rounded_rows_merged_and_runs_kept_apart(write):
     log = read_log(
-        write("t,r,a,b\n0,x,1,\n0,y,9,9\n0,x,,2\n59,x,3,\n120,x,4,\n301,x,5,\n60,y,8,\n"),
-        ["a", "b"],
-        time="t",
-        run="r",
+        write("t,r,a,b\n0,x,1,\n0,y,9,9\n0,x,,2\n59,x,3,\n120,x,4,\n301,x,5,\n60,y,8,\n"), ["a", "b"], time="t", run="r"
     )
     assert log.attrs["step_seconds"] == 60.5
     assert log.a.fillna(0).tolist() == [1, 3, 4, 0, 0, 5, 9, 8] and log.b.iloc[0] == 2
@@ -159,10 +150,7 @@ def test_a_mostly_zero_column_keeps_a_bin_for_the_rest(write):
 
 @pytest.mark.parametrize(
     ("last", "message"),
-    [
-        ("shut", 'line 4: reading "shut" of sensor "door" is impossible'),
-        ("ajar", 'line 4: column "door" has "ajar"'),
-    ],
+    [("shut", 'line 4: reading "shut" of sensor "door" is impossible'), ("ajar", 'line 4: column "door" has "ajar"')],
 )
 def test_an_impossible_or_unknown_reading_names_the_line(write, last, message, tmp_path):
     save_model(SensorModel(np.eye(2), [Sensor(np.eye(2), name="door", readings=["open", "shut"])]), tmp_path / "m.json")

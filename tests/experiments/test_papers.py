@@ -15,14 +15,7 @@ def test_reproduce_rebuilds_every_reference_number(cli):
     found, expected = json.loads(out), reference("papers")
     assert status == 0 and Path("papers/index.html").read_text().count("<img") >= 9
     for ours, theirs in zip(found["thesis"], expected["thesis"], strict=True):
-        for key in theirs.keys() & {
-            "example",
-            "printed",
-            "recomputed",
-            "true",
-            "printed_map_error",
-            "true_map_error",
-        }:
+        for key in theirs.keys() & {"example", "printed", "recomputed", "true", "printed_map_error", "true_map_error"}:
             assert ours[key] == pytest.approx(theirs[key], abs=theirs["tol"])
     ours, theirs = found["rezaeian"], expected["rezaeian"]
     assert ours["stationary"] == pytest.approx(theirs["stationary"], abs=1e-11)

@@ -58,12 +58,7 @@ def step_measure(model: SensorModel, agent: AgentLike, points: ArrayLike, weight
 
 
 def invariant_measure(
-    model: SensorModel,
-    agent: AgentLike,
-    *,
-    memoryless: bool | None = None,
-    samples: int | None = None,
-    seed: int = 0,
+    model: SensorModel, agent: AgentLike, *, memoryless: bool | None = None, samples: int | None = None, seed: int = 0
 ) -> Measure:
     """Return the long-run law of the belief from `model.start`.
 

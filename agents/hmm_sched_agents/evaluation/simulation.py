@@ -123,10 +123,7 @@ class _Runner:
 
     def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
         """Return each run's total loss and its uses of each sensor."""
-        losses, uses = (
-            np.zeros(self._worlds.count),
-            np.zeros((self._worlds.count, self._worlds.model.n_sensors)),
-        )
+        losses, uses = (np.zeros(self._worlds.count), np.zeros((self._worlds.count, self._worlds.model.n_sensors)))
         for _ in range(steps):
             self.timed_out = self._driver.started and self._deadline.passed
             if self.timed_out:

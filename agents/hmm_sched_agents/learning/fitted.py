@@ -175,10 +175,7 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     basis = axes / np.sqrt(np.maximum(spread, 0) + _RIDGE * spread[-1] + 1e-300)
     tests = (now @ basis).T / len(pool)
     discount = 1 - 1 / (20.0 * max(model.mixing_time, 10))
-    policy, weights = (
-        agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1),
-        np.zeros(features.size),
-    )
+    policy, weights = (agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1), np.zeros(features.size))
     for _ in range(_IMPROVEMENTS):
         system = np.eye(len(basis)) - discount * (tests @ after[rows, policy]) @ basis
         weights = basis @ np.linalg.solve(system, tests @ losses[rows, policy])

@@ -29,17 +29,7 @@ from hmm_sched_env.chains.renewal import least_chance_to_reveal
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import listed
 
-_CHECKPOINTS = (
-    0.05,
-    0.1,
-    0.2,
-    0.35,
-    0.5,
-    0.65,
-    0.8,
-    0.9,
-    0.95,
-)  # shares of the training; the end is scored too
+_CHECKPOINTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # shares of the training; the end is scored too
 _TRAINING_SHARE = 0.88  # of `seconds`; the rest picks the best checkpoint
 
 
@@ -154,12 +144,7 @@ def to_numpy(learner: Any) -> NetworkAgent:
 
 
 def _make_learner(
-    model: SensorModel,
-    algorithm: str,
-    recipe: Recipe,
-    supervisor: _Supervisor,
-    seed: int,
-    overrides: dict[str, Any],
+    model: SensorModel, algorithm: str, recipe: Recipe, supervisor: _Supervisor, seed: int, overrides: dict[str, Any]
 ) -> Any:
     kind = PPO if algorithm == "ppo" else DQN
     known = {*inspect.signature(kind).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}

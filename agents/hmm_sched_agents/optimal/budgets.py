@@ -89,12 +89,7 @@ def solve_within_budget(
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
     return Solution(
-        agent,
-        float(low),
-        float(max(low, uncertainty.high)),
-        bool(certified),
-        deadline.passed,
-        float(best_multiplier),
+        agent, float(low), float(max(low, uncertainty.high)), bool(certified), deadline.passed, float(best_multiplier)
     )
 
 

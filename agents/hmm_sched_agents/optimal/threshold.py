@@ -47,10 +47,7 @@ class _Curve:
             self.plateaus.append(_Plateau(np.nextafter(threshold, -1), threshold, math.inf))
             return
         seen = visited.beliefs[visited.weights > _UNSEEN, 0].astype(np.float32).astype(float)
-        first, last = (
-            seen[seen < threshold].max(initial=-math.inf),
-            seen[seen >= threshold].min(initial=math.inf),
-        )
+        first, last = (seen[seen < threshold].max(initial=-math.inf), seen[seen >= threshold].min(initial=math.inf))
         self.plateaus.append(_Plateau(first, last, visited.high))
 
     def best(self) -> _Plateau:

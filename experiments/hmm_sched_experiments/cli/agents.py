@@ -46,12 +46,7 @@ def compare(
         row["sensor_share"] = [row.pop(f"share:{name}") for name in model.sensor_names]
     if as_json:
         return print_json(
-            {
-                "model": model.name,
-                "objective": model.objective,
-                "sensors": model.sensor_names,
-                "agents": records,
-            }
+            {"model": model.name, "objective": model.objective, "sensors": model.sensor_names, "agents": records}
         )
     optimum, has_threshold = abs(table.loss[table.name == "optimal"].item()), "gap_to_threshold" in table
     say(
@@ -145,8 +140,7 @@ def train(
     keep: Annotated[str, Option(metavar="WHICH", help="The best policy seen, or the last.")] = "best",
     tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Log to TensorBoard.")] = None,
     settings: Annotated[
-        list[str] | None,
-        Option("--setting", metavar="NAME=VALUE", help="One of SB3's settings, such as gamma=0.99."),
+        list[str] | None, Option("--setting", metavar="NAME=VALUE", help="One of SB3's settings, such as gamma=0.99.")
     ] = None,
     parameters: o.Parameters = None,
     objective: o.Objective = None,

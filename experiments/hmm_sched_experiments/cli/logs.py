@@ -154,10 +154,7 @@ def _describe(model: "SensorModel") -> None:
     say(*([f"One step is {model.step_seconds:g} s."] if model.step_seconds else []), "")
     stays = [1 / leave if leave > 0 else math.inf for leave in 1 - model.transition.diagonal()]
     rows = zip(
-        model.states[:_MOST_SHOWN],
-        map(percent, model.occupancy),
-        (f"{stay:,.1f}" for stay in stays),
-        strict=False,
+        model.states[:_MOST_SHOWN], map(percent, model.occupancy), (f"{stay:,.1f}" for stay in stays), strict=False
     )
     print_table(["state", ">share of time", ">mean stay (steps)"], rows)
     for sensor in model.sensors:

@@ -79,11 +79,7 @@ def entropy(
     """Bracket the entropy rate and the estimation entropy under each fixed sensor."""
     from hmm_sched_env import entropy_rate, estimation_entropy
 
-    model, unit, scale = (
-        o.open_model(source, parameters),
-        "bits" if bits else "nats",
-        math.log(2) if bits else 1.0,
-    )
+    model, unit, scale = (o.open_model(source, parameters), "bits" if bits else "nats", math.log(2) if bits else 1.0)
     is_index = sensor is not None and sensor.isdecimal() and sensor not in model.sensor_names
     chosen = range(model.n_sensors) if sensor is None else [model.index_of(int(sensor) if is_index else sensor)]
     rows = []
@@ -93,12 +89,7 @@ def entropy(
             for each in (entropy_rate, estimation_entropy)
         }
         scaled = {
-            name: {
-                "value": each.value / scale,
-                "low": each.low / scale,
-                "high": each.high / scale,
-                "certified": True,
-            }
+            name: {"value": each.value / scale, "low": each.low / scale, "high": each.high / scale, "certified": True}
             for name, each in found.items()
         }
         rows.append((model.sensor_names[index], scaled))

@@ -83,14 +83,7 @@ class Run:
     @functools.cached_property
     def key(self) -> str:
         """A digest of everything that the result depends on."""
-        setup = [
-            self.model.fingerprint,
-            self.method,
-            self.seed,
-            self.steps,
-            self.evaluation_steps,
-            self.settings,
-        ]
+        setup = [self.model.fingerprint, self.method, self.seed, self.steps, self.evaluation_steps, self.settings]
         digest = hashlib.sha256(json.dumps([*setup, _version()], sort_keys=True).encode())
         if self.learner:
             digest.update(repr([(name, source) for name, (_, source) in self.learner.modules.items()]).encode())

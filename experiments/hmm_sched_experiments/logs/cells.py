@@ -77,9 +77,7 @@ def as_seconds(column: pd.Series, separator: str, time_format: str | None) -> Fl
     whole = [seconds for seconds in readings if not np.isnan(seconds).any()]
     if not whole:
         raise fault(
-            column,
-            min((np.isnan(seconds) for seconds in readings), key=sum),
-            ", which is not a time like the rest",
+            column, min((np.isnan(seconds) for seconds in readings), key=sum), ", which is not a time like the rest"
         )
     if (differ := np.diff(whole[0], prepend=whole[0][0]) != np.diff(whole[-1], prepend=whole[-1][0])).any():
         advice = "give --time-format, such as '%d/%m/%Y %H:%M', or write dates as 2024-12-31"

@@ -66,13 +66,7 @@ def _layout(lines: list[str], wanted: set[str]) -> tuple[str, int]:
         full = max(min(width, 2), max(sum(map(bool, row)) for row in rows if len(row) == width) - 1)
         for number, row in enumerate(rows, 1):
             # Beside another separator that fits as well, commas are decimal marks.
-            fit = (
-                width > 1,
-                agreeing,
-                (separator != ",") == (width > 1),
-                sum(map(bool, row)) >= full,
-                any(row),
-            )
+            fit = (width > 1, agreeing, (separator != ",") == (width > 1), sum(map(bool, row)) >= full, any(row))
             options.append((len(wanted & set(row)), *fit, -number, separator))
     if not options:
         raise ValueError("the file is empty")

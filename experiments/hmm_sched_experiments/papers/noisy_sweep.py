@@ -46,11 +46,7 @@ class BeliefGrid:
     def loss(self, threshold: float, above: int) -> float:
         size = len(self.points)
         rows, sensors = np.arange(size), np.where(self.points >= threshold, above, 1 - above)
-        entries = (
-            self._flows[sensors, rows].ravel(),
-            self._targets[sensors, rows].ravel(),
-            4 * np.arange(size + 1),
-        )
+        entries = (self._flows[sensors, rows].ravel(), self._targets[sensors, rows].ravel(), 4 * np.arange(size + 1))
         moves, law = sparse.csc_array(entries, (size, size)), np.full(size, 1 / size)
         for _ in range(2000):
             before, law = law, 0.2 * law + 0.8 * (moves @ law)
@@ -99,13 +95,7 @@ def _examine(parameters: FloatArray) -> dict[str, Any]:
     loss, threshold, above = min(tried)
     error = abs(loss - BeliefGrid(model, _FINE // 2).loss(threshold, above))
     bracket = {"low": solution.low, "high": solution.high, "certified": solution.certified}
-    best = {
-        "loss": loss,
-        "error": error,
-        "threshold": threshold,
-        "above": above,
-        "margin": loss - solution.high,
-    }
+    best = {"loss": loss, "error": error, "threshold": threshold, "above": above, "margin": loss - solution.high}
     return {"parameters": parameters.tolist(), **bracket, **best}
 
 

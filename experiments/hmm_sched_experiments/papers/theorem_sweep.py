@@ -7,15 +7,7 @@ import pandas as pd
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from hmm_sched_agents import (
-    AlternatingAgent,
-    Eq114Agent,
-    FixedAgent,
-    GreedyAgent,
-    evaluate,
-    optimal_threshold,
-    solve,
-)
+from hmm_sched_agents import AlternatingAgent, Eq114Agent, FixedAgent, GreedyAgent, evaluate, optimal_threshold, solve
 from hmm_sched_env import two_state_model
 from hmm_sched_env.progress import working
 from hmm_sched_experiments.plots.canvas import panels

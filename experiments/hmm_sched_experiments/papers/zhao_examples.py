@@ -37,21 +37,11 @@ def examples() -> list[dict[str, Any]]:
     return [
         _example("3.1", "A chain that never moves", SensorModel(np.eye(2), [m0]), FixedAgent(0), 0, 0),
         _example(
-            "3.2",
-            "A chain with no memory",
-            SensorModel(np.full((2, 2), 0.5), [m0]),
-            FixedAgent(0),
-            None,
-            independent,
+            "3.2", "A chain with no memory", SensorModel(np.full((2, 2), 0.5), [m0]), FixedAgent(0), None, independent
         ),
         _example("3.3", "A perfect sensor", SensorModel(chain, [np.eye(2)]), FixedAgent(0), 0, 0),
         _example(
-            "3.4",
-            "A useless sensor",
-            SensorModel(chain, [np.full((2, 2), 0.5)]),
-            FixedAgent(0),
-            0.693147,
-            math.log(2),
+            "3.4", "A useless sensor", SensorModel(chain, [np.full((2, 2), 0.5)]), FixedAgent(0), 0.693147, math.log(2)
         ),
         _example("3.5", "Sensor 0 only", model, FixedAgent(0), 0.438157, fixed_0, f"{_UNCONDITIONAL}.", 1 / 6),
         _example(

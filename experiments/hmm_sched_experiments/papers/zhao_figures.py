@@ -32,19 +32,13 @@ def figures() -> list[tuple[str, Figure]]:
     from_0, from_1 = (case.orbit(z, _STEPS, threshold=threshold) for z in (0, 1))
     zigzags = [flipping.orbit(z, _STEPS, threshold=0.5) for z in (0, 1)]
     return [
-        (
-            f"Figure 1. The entropy at the fixed points of r0 and r1, at (a, b, p, q) = {POSITIVE}.",
-            _curve(case, []),
-        ),
+        (f"Figure 1. The entropy at the fixed points of r0 and r1, at (a, b, p, q) = {POSITIVE}.", _curve(case, [])),
         ("Figure 2. Under sensor 0 the orbit of 1 falls towards μ0.", _curve(case, [from_1])),
         (
             "Figure 3. The orbit of 0 heads for μ1 for three steps, then changes to sensor 0 and heads for μ0.",
             _curve(case, [from_0]),
         ),
-        (
-            "Figure 4. Both orbits under the threshold that this amounts to.",
-            _curve(case, [from_0, from_1], threshold),
-        ),
+        ("Figure 4. Both orbits under the threshold that this amounts to.", _curve(case, [from_0, from_1], threshold)),
         (
             f"Figure 5. With negative autocorrelation, at {NEGATIVE}, the orbits jump from side to side.",
             _curve(flipping, zigzags, 0.5),
@@ -57,10 +51,7 @@ def threshold_figure() -> Figure:
     model, thresholds = two_state_model(), np.linspace(0, 1, 401)
     figure, (curve, law) = panels(1, 2, 9, 3)
     curve.plot(
-        thresholds,
-        [loss.value for loss in threshold_losses(model, thresholds)],
-        color=BLUE,
-        drawstyle="steps-mid",
+        thresholds, [loss.value for loss in threshold_losses(model, thresholds)], color=BLUE, drawstyle="steps-mid"
     )
     curve.set(xlabel="threshold", ylabel="average entropy (nats)")
     best: ThresholdAgent = optimal_threshold(model)

@@ -39,12 +39,7 @@ def _check_drawable(model: SensorModel) -> None:
 
 
 def _draw(
-    model: SensorModel,
-    measure: Measure,
-    groups: IntArray,
-    colours: list[str],
-    labels: list[str],
-    ax: Axes | None,
+    model: SensorModel, measure: Measure, groups: IntArray, colours: list[str], labels: list[str], ax: Axes | None
 ) -> Axes:
     ax, floor = axes(ax), np.zeros(_BINS + 1)
     for group in np.unique(groups):

@@ -46,11 +46,7 @@ def _overview(rows: pd.DataFrame, runs: list[dict[str, Any]], agents: list[str])
     for place, (_, row) in enumerate(rows.iterrows()):
         shade = colour(agents.index(row.agent))
         ax.plot(
-            scale * row[[f"{key}_low", f"{key}_high"]].to_numpy(float),
-            [place] * 2,
-            color=shade,
-            linewidth=6,
-            alpha=0.4,
+            scale * row[[f"{key}_low", f"{key}_high"]].to_numpy(float), [place] * 2, color=shade, linewidth=6, alpha=0.4
         )
         ax.plot(scale * row[key], place, "o", color=shade)
     ax.axvline(0, color="black", linewidth=0.8, linestyle="--")
