@@ -29,7 +29,8 @@ def collect(beliefs):
     rows = []
     for _ in range(STEPS):
         policy, value = policy_and_value(beliefs)
-        seen, action = torch.as_tensor(beliefs), policy.sample()
+        seen = torch.as_tensor(beliefs)
+        action = policy.sample()
         beliefs, reward, *_ = envs.step(action.numpy())
         rows.append((seen, action, policy.log_prob(action), value, torch.as_tensor(reward).float()))
     seen, actions, log_chances, values, rewards = map(torch.stack, zip(*rows, strict=True))
@@ -46,7 +47,8 @@ for update in range(UPDATES):
     for rows in torch.cat([torch.randperm(ENVS * STEPS) for _ in range(4)]).split(512):
         seen, actions, log_chances, advantages, returns = (each[rows] for each in batch)
         policy, values = policy_and_value(seen)
-        ratios, advantages = (policy.log_prob(actions) - log_chances).exp(), advantages / advantages.std()
+        ratios = (policy.log_prob(actions) - log_chances).exp()
+        advantages = advantages / advantages.std()
         gain = torch.minimum(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages) + 0.05 * policy.entropy()
         optimiser.zero_grad()
         (0.5 * (values - returns) ** 2 - gain).mean().backward()

@@ -11,7 +11,8 @@ from hmm_sched_agents import regret
 
 torch.manual_seed(0)
 envs = gym.make_vec("HMMSched/DrillWear-v0", 128, autoreset_mode="SameStep", max_episode_steps=-1, reward="expected")
-model, env = envs.unwrapped.model, GymWrapper(envs, categorical_action_encoding=True)
+model = envs.unwrapped.model
+env = GymWrapper(envs, categorical_action_encoding=True)
 network = MLP(model.n_states, model.n_sensors, num_cells=[64, 64])
 logits = TensorDictModule(network, ["observation"], ["logits"])
 actor = ProbabilisticActor(logits, ["logits"], distribution_class=torch.distributions.Categorical, return_log_prob=True)
@@ -24,7 +25,7 @@ now = env.reset()
 for _ in range(100):
     with torch.no_grad():
         batch = objective.value_estimator(env.rollout(8, actor, auto_reset=False, tensordict=now))
-    now = env.step_mdp(batch[:, -1])
+    now = env.step_mdp(batch[:, -1]).exclude("state_value")
     for _ in range(4):
         losses = objective(batch.flatten())
         optimiser.zero_grad()

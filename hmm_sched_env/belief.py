@@ -49,7 +49,8 @@ def condition(
 def entropy(laws: FloatArray) -> FloatArray:
     """Return the entropy of each row, in nats."""
     flat_terms = times_own_log(laws.reshape(laws.size))
-    terms, out = flat_terms.reshape(laws.shape), np.empty(len(laws))
+    terms = flat_terms.reshape(laws.shape)
+    out = np.empty(len(laws))
     if laws.shape[1] == 2:  # Setting up a loop over two states would cost more than their logarithms.
         for row in range(len(laws)):
             out[row] = -flat_terms[2 * row] - flat_terms[2 * row + 1]
@@ -85,7 +86,8 @@ def uncertainty(tables: Tables, beliefs: FloatArray) -> FloatArray:
 @kernel
 def outcomes(tables: Tables, beliefs: FloatArray, first: int, last: int) -> tuple[FloatArray, FloatArray]:
     """Return a range of branches' probabilities (beliefs, branches) and successors (beliefs * branches, states)."""
-    predicted, width = product(beliefs, tables.transition), last - first
+    predicted = product(beliefs, tables.transition)
+    width = last - first
     probability = np.empty((len(beliefs), width))
     successors = np.empty((len(beliefs) * width, beliefs.shape[1]))
     for row in range(len(beliefs)):
@@ -98,7 +100,8 @@ def outcomes(tables: Tables, beliefs: FloatArray, first: int, last: int) -> tupl
 def update(tables: Tables, beliefs: FloatArray, branches: IntArray) -> tuple[FloatArray, FloatArray]:
     """Return the probability of one branch for each belief, and the belief that follows it."""
     predicted = product(beliefs, tables.transition)
-    probability, successors = np.empty(len(beliefs)), np.empty(beliefs.shape)
+    probability = np.empty(len(beliefs))
+    successors = np.empty(beliefs.shape)
     for row in range(len(beliefs)):
         probability[row] = condition(predicted, row, tables.likelihood, branches[row], successors, row)
     return probability, successors

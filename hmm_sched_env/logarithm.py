@@ -23,7 +23,9 @@ def times_own_log(x: FloatArray) -> FloatArray:
     With x = m 2^e and m near 1, log x = e log 2 + 2 atanh(r) for r = (m - 1) / (m + 1). Two short loops
     keep the processor busier than one long chain does.
     """
-    out, bits, c = np.empty(len(x)), x.view(np.int64), _ATANH_SERIES
+    out = np.empty(len(x))
+    bits = x.view(np.int64)
+    c = _ATANH_SERIES
     for i in range(len(x)):
         mantissa = np.int64((bits[i] + (_ONE - _ROOT_HALF) & 2**52 - 1) + _ROOT_HALF).view(np.float64)
         out[i] = (mantissa - 1) / (mantissa + 1)

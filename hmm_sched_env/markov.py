@@ -33,7 +33,8 @@ def long_run(transition: FloatArray, start: FloatArray) -> LongRun:
     exits = np.zeros(len(transition))
     for top in range(0, len(flows), _BLOCK):
         _eliminate(flows, exits, top, min(top + _BLOCK, len(flows)))
-    label, law = np.full(len(exits), -1), np.zeros(len(exits))
+    label = np.full(len(exits), -1)
+    law = np.zeros(len(exits))
     _substitute(flows, exits, label, law)
     law /= np.bincount(label + 1, law)[label + 1] + (label < 0)
     return LongRun(label, law, flows[-1] * (exits == 0))

@@ -209,7 +209,8 @@ class SensorModel:
 
     def outcomes(self, belief: ArrayLike, sensor: int | str) -> Outcomes:
         """Return the probability of each of a sensor's readings and the belief after it, for a belief or a batch."""
-        beliefs, index = self.as_beliefs(belief), self.index_of(sensor)
+        beliefs = self.as_beliefs(belief)
+        index = self.index_of(sensor)
         first, last = self.tables.first_branch[index : index + 2]
         probability, successors = bayes.outcomes(self.tables, np.atleast_2d(beliefs), first, last)
         shape = (*beliefs.shape[:-1], last - first)
@@ -229,7 +230,8 @@ class SensorModel:
     def impossible(self, branch: int) -> str:
         """Return the complaint about a reading that had no chance."""
         index = int(np.searchsorted(self.tables.first_branch, branch, side="right")) - 1
-        sensor, reading = self.sensors[index], branch - self.tables.first_branch[index]
+        sensor = self.sensors[index]
+        reading = branch - self.tables.first_branch[index]
         name = quoted(sensor.readings[reading]) if sensor.readings else reading
         return f"reading {name} of sensor {quoted(sensor.name)} is impossible under the model, given what came before"
 

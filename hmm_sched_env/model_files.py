@@ -102,7 +102,8 @@ def _json(value: Any, indent: str = "") -> str:
 def _yaml(data: dict[str, Any]) -> str:
     from ruamel.yaml import YAML
 
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml = YAML(typ="safe", pure=True)
+    text = io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 2**20
     yaml.dump(data, text)

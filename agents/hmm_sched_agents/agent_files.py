@@ -72,7 +72,8 @@ def read_archive(path: PathLike) -> dict[str, Any]:
     with blaming(path):
         try:
             with safetensors.safe_open(path, "numpy") as file:
-                header, tensors = file.metadata() or {}, file.get_tensors()
+                header = file.metadata() or {}
+                tensors = file.get_tensors()
         except (safetensors.SafetensorError, TypeError) as error:
             raise ValueError(f"not an agent file, or a truncated one ({printable(error)[:120]})") from None
         if not header.get("format", "").isdecimal() or "content" not in header:
@@ -111,7 +112,8 @@ def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
         return [_decode(item, tensors) for item in value]
     if not isinstance(value, dict):
         return value
-    kind, fields = value.get("$"), {key: _decode(item, tensors) for key, item in value.items() if key != "$"}
+    kind = value.get("$")
+    fields = {key: _decode(item, tensors) for key, item in value.items() if key != "$"}
     if kind == "tensor":
         return tensors[fields["name"]]
     if kind == "generator":

@@ -64,7 +64,9 @@ class RandomAgent(Randomised):
     n_sensors: int
 
     def __init__(self, model: SensorModel, *, seed: int | np.random.Generator | None = None) -> None:
-        self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
+        self.model = model
+        self.n_states = model.n_states
+        self.n_sensors = model.n_sensors
         self.rng = np.random.default_rng(seed)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
@@ -79,7 +81,8 @@ class ThresholdAgent(Agent):
 
     def __init__(self, threshold: float, *, above: int = 0, below: int = 1) -> None:
         self.threshold = float(threshold) if threshold in (math.inf, -math.inf) else as_number(threshold, "threshold")
-        self.above, self.below = as_count(above, "above", least=0), as_count(below, "below", least=0)
+        self.above = as_count(above, "above", least=0)
+        self.below = as_count(below, "below", least=0)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
         return np.where(beliefs[:, 0] >= self.threshold, self.above, self.below)
@@ -97,7 +100,9 @@ class GreedyAgent(Agent):
     """
 
     def __init__(self, model: SensorModel, *, cost_weight: float = 1.0) -> None:
-        self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
+        self.model = model
+        self.n_states = model.n_states
+        self.n_sensors = model.n_sensors
         self.cost_weight = as_number(cost_weight, "cost_weight")
         self.nanoseconds = 2.5 * model.tables.likelihood.size + model.n_sensors * model.n_states**2 / 20
         self._tables = model.tables._replace(costs=self.cost_weight * model.costs)
@@ -132,7 +137,8 @@ def _compiled_greedy() -> Callable[[Tables, FloatArray], IntArray]:
 
 @kernel
 def _greedy(tables: Tables, beliefs: FloatArray) -> IntArray:
-    losses, out = expected_loss(tables, beliefs, 0, len(tables.costs)), np.zeros(len(beliefs), np.int64)
+    losses = expected_loss(tables, beliefs, 0, len(tables.costs))
+    out = np.zeros(len(beliefs), np.int64)
     for row in range(len(losses)):
         least = np.inf
         for column in range(losses.shape[1]):

@@ -97,7 +97,8 @@ def check_agent(model: SensorModel, agent: Any) -> None:
     if isinstance(agent, Agent):
         agent.check_fits(model)
     elif policy := sb3_policy(agent):
-        shape, n_sensors = policy.observation_space.shape, getattr(policy.action_space, "n", None)
+        shape = policy.observation_space.shape
+        n_sensors = getattr(policy.action_space, "n", None)
         if (shape, n_sensors) != ((model.n_states,), model.n_sensors):
             raise ValueError(
                 f"the agent is for observations of shape {shape} and {n_sensors} sensors, "

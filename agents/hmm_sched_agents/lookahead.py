@@ -11,7 +11,8 @@ from hmm_sched_env.arrays import FloatArray
 def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[FloatArray], np.ndarray]) -> FloatArray:
     """Return the mean of `function` after each sensor: beliefs by sensors, and then the function's own axes."""
     tables = model.tables
-    n_branches, block = len(tables.likelihood), max(1, 1024 // len(tables.likelihood))
+    n_branches = len(tables.likelihood)
+    block = max(1, 1024 // len(tables.likelihood))
     owns = np.repeat(np.eye(model.n_sensors), np.diff(tables.first_branch), axis=1)
     means = []
     for first in range(0, max(1, len(beliefs)), block):  # Blocks keep the function's work in the cache.

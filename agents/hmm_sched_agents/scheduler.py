@@ -24,7 +24,8 @@ class Scheduler:
 
     def __init__(self, model: SensorModel, agent: AgentLike) -> None:
         draws = isinstance(agent, Agent) and agent.is_random(True)
-        self.model, self.agent = model, copy.deepcopy(agent) if draws else agent
+        self.model = model
+        self.agent = copy.deepcopy(agent) if draws else agent
         self._driver = Driver(model, self.agent)
         self._filter = OnlineFilter(model)
         self._chosen: int | None = None
@@ -91,7 +92,8 @@ class Scheduler:
             scheduler = cls(saved["model"], saved["agent"])
             scheduler._filter.restore(saved["belief"], saved["log_belief"])
             scheduler._chosen = None if saved["chosen"] is None else scheduler.model.index_of(saved["chosen"])
-            scheduler._driver.state, scheduler._driver.started = saved["phase"], True
+            scheduler._driver.state = saved["phase"]
+            scheduler._driver.started = True
         return scheduler
 
     def _resolve(self, sensor: int | str | None) -> int:

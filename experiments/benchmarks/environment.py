@@ -47,7 +47,8 @@ def native(model: SensorModel, n_envs: int, threads: int = 1) -> Callable[[], An
 def main() -> None:
     heading("Environment")
     for n in (2, 16):
-        ours, peer = single(gym.make(CUSTOM, model=dense(n))), single(gym.make("CartPole-v1"))
+        ours = single(gym.make(CUSTOM, model=dense(n)))
+        peer = single(gym.make("CartPole-v1"))
         race(f"100 single steps, {n} states; CartPole", ours, peer, 2)
     for name, peer_step, targets in [("NumPy", peers.numpy_step, (4, 4, 2)), ("JAX", peers.jax_step, (2, 2, 2))]:
         for n, target in zip((2, 16, 128), targets, strict=True):

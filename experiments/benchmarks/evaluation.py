@@ -12,13 +12,16 @@ from hmm_sched_env import load_model, two_state_model
 
 
 def timed(times: list[float], function: Callable[..., Any], *arguments: Any) -> Any:
-    began, result = time.perf_counter(), function(*arguments)
+    began = time.perf_counter()
+    result = function(*arguments)
     times.append(time.perf_counter() - began)
     return result
 
 
 def main() -> None:
-    rng, evaluations, searches = np.random.default_rng(1), [], []
+    rng = np.random.default_rng(1)
+    evaluations = []
+    searches = []
     slow = 10 ** rng.uniform([-4, -4, -2.5, -2.5], [-1, -1, 0, 0], (40, 4))  # and as many that nearly alternate
     for parameters in [(0.8, 0.8, 0.5, 0.5), *rng.random((120, 4)), *slow, *np.abs([1, 1, 0, 0] - slow)]:
         model = two_state_model(*parameters)

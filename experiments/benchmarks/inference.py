@@ -13,14 +13,16 @@ ITERATIONS = 5
 
 def peer_of(model: SensorModel) -> CategoricalHMM:
     peer = CategoricalHMM(model.n_states, implementation="scaling", init_params="", n_iter=ITERATIONS, tol=-np.inf)
-    peer.startprob_, peer.transmat_ = model.start @ model.transition, model.transition.copy()
+    peer.startprob_ = model.start @ model.transition
+    peer.transmat_ = model.transition.copy()
     peer.emissionprob_ = model.sensors[0].matrix.copy()
     return peer
 
 
 def compare(n_states: int, label: str, steps: int, lengths: np.ndarray | None) -> None:
     model = random_model(n_states, 1, 8, seed=0)
-    peer, log = peer_of(model), np.random.default_rng(0).integers(8, size=(steps, 1))
+    peer = peer_of(model)
+    log = np.random.default_rng(0).integers(8, size=(steps, 1))
     for job, ours, theirs in [
         ("likelihood", log_likelihood, peer.score),
         ("smoothing", smooth_beliefs, peer.predict_proba),

@@ -29,7 +29,8 @@ def numpy_step(model: SensorModel, n_envs: int) -> Step:
     transition, likelihood, moves, emits, costs = _tables(model)
     n, n_readings = model.n_states, model.sensors[0].n_readings
     rng = np.random.default_rng(0)
-    beliefs, states = np.tile(model.start, (n_envs, 1)), rng.choice(n, n_envs, p=model.start)
+    beliefs = np.tile(model.start, (n_envs, 1))
+    states = rng.choice(n, n_envs, p=model.start)
 
     def step(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nonlocal beliefs, states

@@ -35,7 +35,8 @@ def seconds(*arguments: str, **variables: str) -> float:
 def largest_error(n_states: int, steps: int) -> float:
     """Return how far the beliefs and rewards ever are from those of a plain `float64` filter."""
     model, worst = dense(n_states), 0.0
-    env, belief = gym.make(CUSTOM, model=model, max_episode_steps=-1), model.start
+    env = gym.make(CUSTOM, model=model, max_episode_steps=-1)
+    belief = model.start
     env.reset(seed=0)
     for step in range(steps):
         _, reward, _, _, info = env.step(step % 2)

@@ -39,8 +39,10 @@ def main() -> None:
     ]
     print("\n| Model | Gap | Of `high` | Seconds | Target |\n|---|---|---|---|---|")
     for name, model, tol, seconds in cases:
-        began, solution = time.perf_counter(), solve(model, tol=tol, seconds=seconds)
-        gap, took = solution.high - solution.low, time.perf_counter() - began
+        began = time.perf_counter()
+        solution = solve(model, tol=tol, seconds=seconds)
+        gap = solution.high - solution.low
+        took = time.perf_counter() - began
         target = f"{tol:.1e} in {seconds} s" + " MISSED" * (gap > tol or took > seconds)
         print(f"| {name} | {gap:.1e} | {gap / solution.high:.3%} | {took:.1f} | {target} |", flush=True)
 

@@ -15,7 +15,9 @@ PEER_SECONDS = 150
 
 
 def main() -> None:
-    model, step_wait, spent = load_model("radar-ring"), SensorVecEnv.step_wait, []
+    model = load_model("radar-ring")
+    step_wait = SensorVecEnv.step_wait
+    spent = []
     train(model, steps=2048)
 
     def timed_step(env: SensorVecEnv) -> Any:
@@ -26,10 +28,12 @@ def main() -> None:
     with mock.patch.object(SensorVecEnv, "step_wait", timed_step):
         seconds = train(model).history[-1].seconds
     print(f"\nThe environment takes {sum(spent) / seconds:.1%} of PPO's {seconds:.1f} s")
-    end, peer = time.perf_counter() + PEER_SECONDS, PPO("MlpPolicy", "HMMSched/RadarRing-v0", seed=0)
+    end = time.perf_counter() + PEER_SECONDS
+    peer = PPO("MlpPolicy", "HMMSched/RadarRing-v0", seed=0)
     peer.learn(10**9, ConvertCallback(lambda *_: time.perf_counter() < end))
     print(f"SB3's default PPO after {PEER_SECONDS} s: {evaluate(model, peer)}")
-    began, ours = time.perf_counter(), train(model, seconds=2)
+    began = time.perf_counter()
+    ours = train(model, seconds=2)
     print(f"Ours after {time.perf_counter() - began:.1f} s: {evaluate(model, ours)}")
 
 

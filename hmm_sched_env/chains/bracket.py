@@ -49,8 +49,10 @@ class Bracket:
 
     def _rounds(self, tol: float, budget: Budget, known: float, most_points: int) -> Iterator[float]:
         """Improve each end in turn, and yield the gap after each."""
-        split, merged = SplitChain(self.problem, budget), MergedChain(self.problem, budget)
-        rng, points = np.random.default_rng(0), first_points(self.problem)
+        split = SplitChain(self.problem, budget)
+        merged = MergedChain(self.problem, budget)
+        rng = np.random.default_rng(0)
+        points = first_points(self.problem)
         gap, depth, stalls = 1.0, _FIRST_DEPTH, 0
         while stalls < _MOST_STALLS and len(split.points) + len(points) <= most_points:
             # On a line the error falls with the square of the points, even while a poor controller hides that.

@@ -13,7 +13,10 @@ from hmm_sched_env.products import product
 from hmm_sched_env.progress import Deadline
 
 CUT = -1  # the target of an edge that was not followed
-_MOST_NODES, _MOST_ENTRIES, _WIDEST_LEVEL, _MOST_POLICY_CALLS = 2**20, 2**24, 2**13, 2**17
+_MOST_NODES = 2**20
+_MOST_ENTRIES = 2**24
+_WIDEST_LEVEL = 2**13
+_MOST_POLICY_CALLS = 2**17
 _NODE = np.dtype([("phase", np.int64), ("sensor", np.int64), ("last_edge", np.int64), ("chance", np.float64)])
 _EDGE = np.dtype([("target", np.int64), ("probability", np.float64)])
 FOUND, EXPANDED, EDGES = range(3)
@@ -48,7 +51,8 @@ def explore(model: SensorModel, policy: Policy, period: int, least_chance: float
     With `least_chance` above zero, the search also starts from each certain belief in each phase. Those come first.
     """
     n, tables = model.n_states, model.tables
-    seeds, phases = model.start[None].copy(), np.zeros(1, np.int64)
+    seeds = model.start[None].copy()
+    phases = np.zeros(1, np.int64)
     if least_chance > 0:
         seeds = np.concatenate([np.tile(np.eye(n), (period, 1)), seeds])
         phases = np.append(np.repeat(np.arange(period), n), phases)
@@ -64,7 +68,8 @@ def explore(model: SensorModel, policy: Policy, period: int, least_chance: float
             level = slice(graph.counts[EXPANDED], graph.counts[FOUND])
             sensors = policy(graph.beliefs[level].astype(np.float32), graph.nodes[level]["phase"])
             expand = expand or unchecked(_expand, tables, graph, sensors)
-            had_room, calls = expand(tables, graph, sensors), calls + 1
+            had_room = expand(tables, graph, sensors)
+            calls = calls + 1
         if not had_room:
             if len(graph.nodes) >= min(_MOST_NODES, _MOST_ENTRIES // n):
                 return None
@@ -81,11 +86,9 @@ def _enlarged(graph: Graph) -> Graph:
     larger = _empty_graph(graph.beliefs.shape[1], 4 * len(graph.nodes), graph.period, graph.least_chance)
     found, _, edges = graph.counts
     _add_seeds(larger, graph.beliefs[:found], graph.nodes["phase"][:found].copy())
-    larger.nodes[:found], larger.edges[:edges], larger.counts[:] = (
-        graph.nodes[:found],
-        graph.edges[:edges],
-        graph.counts,
-    )
+    larger.nodes[:found] = graph.nodes[:found]
+    larger.edges[:edges] = graph.edges[:edges]
+    larger.counts[:] = graph.counts
     return larger
 
 
@@ -123,7 +126,8 @@ def _find_or_add(graph: Graph, bits: np.ndarray, phase: int, chance: float) -> i
 @kernel
 def _expand(tables: Tables, graph: Graph, sensors: IntArray) -> bool:
     """Give the next nodes their sensors and edges. Return False on running out of room."""
-    counts, bits = graph.counts, graph.beliefs.view(np.uint64)
+    counts = graph.counts
+    bits = graph.beliefs.view(np.uint64)
     predicted = product(graph.beliefs[counts[EXPANDED] : counts[EXPANDED] + len(sensors)], tables.transition)
     for row, sensor in enumerate(sensors):
         first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
@@ -139,7 +143,8 @@ def _expand(tables: Tables, graph: Graph, sensors: IntArray) -> bool:
                     graph, bits, (node["phase"] + 1) % graph.period, node["chance"] * probability
                 )
                 counts[EDGES] += 1
-        node["sensor"], node["last_edge"] = sensor, counts[EDGES]
+        node["sensor"] = sensor
+        node["last_edge"] = counts[EDGES]
         counts[EXPANDED] += 1
     return True
 

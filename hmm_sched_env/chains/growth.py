@@ -81,7 +81,8 @@ def _splitting_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
 
 
 def _merging_errors(split: SplitChain, merged: MergedChain) -> _Candidates:
-    last, before = merged.layers[-1], merged.layers[len(merged.layers) - 2]
+    last = merged.layers[-1]
+    before = merged.layers[len(merged.layers) - 2]
     nodes, branches, flows = _likely_branches(split, last.points, last.sensors, merged.visits)
     _, successors = belief.update(split.problem.tables, split.points[last.points[nodes]], branches)
     readings = branches - split.splits.first_branch[last.sensors[nodes]]
@@ -110,7 +111,9 @@ def _take_apart(
 
 @kernel
 def _stand_ins(roots: FloatArray, radii: FloatArray, most: int) -> IntArray:
-    stand_ins, taken, size = np.arange(len(roots)), np.empty(most, np.int64), 0
+    stand_ins = np.arange(len(roots))
+    taken = np.empty(most, np.int64)
+    size = 0
     for row in range(len(roots)):
         if size == most:
             return stand_ins[:row]
@@ -129,10 +132,15 @@ def _stand_ins(roots: FloatArray, radii: FloatArray, most: int) -> IntArray:
 @kernel
 def _follow(tables: Tables, nearest: Shelves, policy: IntArray, start: FloatArray, draws: FloatArray) -> FloatArray:
     """Simulate a belief with the sensor of its nearest point, and return it at ever longer intervals."""
-    n, now, kept, size, due = len(start), start.reshape(1, -1).copy(), np.empty((64, len(start))), 0, 1.0
+    n = len(start)
+    now = start.reshape(1, -1).copy()
+    kept = np.empty((64, len(start)))
+    size = 0
+    due = 1.0
     scratch = make_scratch(nearest, n)
     for step, draw in enumerate(draws):
-        sensor, predicted = policy[least(nearest, np.sqrt(now[0]), scratch)[0]], product(now, tables.transition)
+        sensor = policy[least(nearest, np.sqrt(now[0]), scratch)[0]]
+        predicted = product(now, tables.transition)
         for branch in range(tables.first_branch[sensor], tables.first_branch[sensor + 1]):
             draw -= belief.condition(predicted, 0, tables.likelihood, branch, now, 0)
             if draw < 0:

@@ -56,16 +56,20 @@ class MergedChain:
         laws = self._joint_laws(ring, points * (visits[:, None] + 1e-9 / len(points)))
         laws = [law + 1e-30 * points for law in laws]
         reached = _reachable(ring, int(laws[-1].sum(axis=1).argmax()))
-        layers, last = _restricted(ring, reached), reached[-1]
+        layers = _restricted(ring, reached)
+        last = reached[-1]
         lap, lap_work = self._lap(layers, [law[kept] for law, kept in zip(laws, reached, strict=True)])
-        classes, sweeps = self.problem.state_classes, max(50, int(4e9 / lap_work))
+        classes = self.problem.state_classes
+        sweeps = max(50, int(4e9 / lap_work))
         planes, gain = settle(lambda planes: lap(planes)[-1], self._planes[last], classes, tolerance * depth, sweeps)
         gains = np.array([gain[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
         # Less the gain of the steps between them, the planes of all layers are on one footing.
         level = [each - (k + 1) * gains[classes] for k, each in enumerate(lap(planes)[:-1])]
-        self.layers, self.visits = layers, laws[-1][last].sum(axis=1)
+        self.layers = layers
+        self.visits = laws[-1][last].sum(axis=1)
         if last.mean() > _COLLAPSED:
-            self._planes, self._order = planes - planes.min(), (np.cumsum(last) - 1)[order[last[order]]]
+            self._planes = planes - planes.min()
+            self._order = (np.cumsum(last) - 1)[order[last[order]]]
         else:  # The next ring would never leave a trap without planes for the beliefs outside it.
             lap, _ = self._lap(ring, laws)
             for _ in range(int(min(4 * self.problem.model.mixing_time, 1000)) // depth):
@@ -107,7 +111,8 @@ class MergedChain:
         predicted = problem.predict(points) + _SURPRISE / points.shape[1]
         options = np.argwhere(allowed)
         losses = self._losses(Layer(options[:, 0], options[:, 1], options), points[options[:, 0]])
-        offered, places = np.full(allowed.shape, np.inf), np.cumsum(allowed).reshape(allowed.shape) - 1
+        offered = np.full(allowed.shape, np.inf)
+        places = np.cumsum(allowed).reshape(allowed.shape) - 1
         offered[allowed] = np.vecdot(losses, points[options[:, 0]])
         for turn in range(depth + 1):
             shelves = shelve(self._planes, order if turn else self._order)
@@ -141,7 +146,8 @@ class MergedChain:
         after = np.zeros(laws.shape)
         for sensor in np.unique(layer.sensors):
             rows = np.flatnonzero(layer.sensors == sensor)
-            own, total = predicted[rows], np.zeros((len(rows), laws.shape[1]))
+            own = predicted[rows]
+            total = np.zeros((len(rows), laws.shape[1]))
             for likelihood in tables.likelihood[tables.first_branch[sensor] : tables.first_branch[sensor + 1]]:
                 joint = own * likelihood
                 total += likelihood * self.problem.tangents(joint / (joint.sum(axis=1, keepdims=True) + 1e-300))
@@ -178,7 +184,8 @@ def _reachable(layers: list[Layer], start: int) -> list[BoolArray]:
     k, frontier = len(layers) - 1, np.array([start])
     while len(frontier):
         reached[k][frontier] = True
-        targets, k = np.unique(layers[k].successors[frontier]), (k - 1) % len(layers)
+        targets = np.unique(layers[k].successors[frontier])
+        k = (k - 1) % len(layers)
         frontier = targets[~reached[k][targets]]
     return reached
 
@@ -196,12 +203,14 @@ def _choose(
 ) -> int:
     """Give each point the sensor and next planes that are best at it, and return the work."""
     n = predicted.shape[1]
-    scratch, successor = make_scratch(shelves, n), np.empty((1, n))
+    scratch = make_scratch(shelves, n)
+    successor = np.empty((1, n))
     picks = np.empty(layer.successors.shape[1], np.int64)
     for point in points:
         best = np.inf
         for sensor in range(losses.shape[1]):
-            total, first = losses[point, sensor], tables.first_branch[sensor]
+            total = losses[point, sensor]
+            first = tables.first_branch[sensor]
             count = tables.first_branch[sensor + 1] - first if total < np.inf else 0
             for k in range(count):
                 chance = condition(predicted, point, tables.likelihood, first + k, successor, 0)
@@ -219,7 +228,8 @@ def _gather(tables: Tables, sensors: IntArray, successors: IntArray, planes: Flo
     out = np.zeros((len(sensors), planes.shape[1]))
     for node, sensor in enumerate(sensors):
         for k in range(tables.first_branch[sensor + 1] - tables.first_branch[sensor]):
-            branch, target = np.uint64(tables.first_branch[sensor] + k), np.uint64(successors[node, k])
+            branch = np.uint64(tables.first_branch[sensor] + k)
+            target = np.uint64(successors[node, k])
             for state in range(planes.shape[1]):
                 out[node, state] += tables.likelihood[branch, state] * planes[target, state]
     return out
@@ -230,7 +240,8 @@ def _scatter(tables: Tables, sensors: IntArray, successors: IntArray, predicted:
     out = np.zeros(predicted.shape)
     for node, sensor in enumerate(sensors):
         for k in range(tables.first_branch[sensor + 1] - tables.first_branch[sensor]):
-            branch, target = np.uint64(tables.first_branch[sensor] + k), np.uint64(successors[node, k])
+            branch = np.uint64(tables.first_branch[sensor] + k)
+            target = np.uint64(successors[node, k])
             for state in range(predicted.shape[1]):
                 out[target, state] += tables.likelihood[branch, state] * predicted[node, state]
     return out

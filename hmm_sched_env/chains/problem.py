@@ -73,7 +73,8 @@ class Budget:
     """Work, in multiplications, and time. Work gives the same result on any machine."""
 
     def __init__(self, work: float = math.inf, deadline: Deadline | None = None) -> None:
-        self.work, self.deadline = work, deadline or Deadline(None)
+        self.work = work
+        self.deadline = deadline or Deadline(None)
 
     def spend(self, work: float) -> None:
         self.work -= work

@@ -58,8 +58,10 @@ def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
 
 
 def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
-    beliefs, nodes = graph.beliefs[: graph.counts[FOUND]], graph.nodes[: graph.counts[FOUND]]
-    edges, sensors = graph.edges[: graph.counts[EDGES]], nodes["sensor"].copy()
+    beliefs = graph.beliefs[: graph.counts[FOUND]]
+    nodes = graph.nodes[: graph.counts[FOUND]]
+    edges = graph.edges[: graph.counts[EDGES]]
+    sensors = nodes["sensor"].copy()
     n_certain = model.n_states * graph.period if graph.least_chance > 0 else 0
     start = int(np.argmax((beliefs[: n_certain + 1] == model.start).all(axis=1)))
     rank = _rank_junctions(nodes, edges, max(n_certain, start + 1))
@@ -68,7 +70,8 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
         return None
     losses = uncertainty(model.tables, beliefs) + model.tables.costs[sensors]
     flows, steps, loss = _reduce(nodes, edges, rank, n_junctions, losses)
-    cut, begin = flows[:, CUT], (np.arange(n_junctions) == start).astype(float)
+    cut = flows[:, CUT]
+    begin = (np.arange(n_junctions) == start).astype(float)
     # What was cut lasts 1 / reveal steps on average at most, at any loss, and lands on some certain belief.
     lost_steps = cut / reveal if cut.any() else cut
     averages = []
@@ -88,7 +91,9 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
 @kernel
 def _rank_junctions(nodes: np.ndarray, edges: np.ndarray, n_seeds: int) -> IntArray:
     """Return each node's place among the junctions, or -1."""
-    rank, edge, count = np.zeros(len(nodes), np.int64), 0, 0
+    rank = np.zeros(len(nodes), np.int64)
+    edge = 0
+    count = 0
     for node in range(len(nodes)):
         while edge < nodes[node]["last_edge"]:
             if CUT < edges[edge]["target"] <= node:
@@ -109,7 +114,8 @@ def _spread(
     for node in range(first, len(nodes)):
         if visits[node] > 0:
             for edge in range(nodes[node - 1]["last_edge"] if node else 0, nodes[node]["last_edge"]):
-                target, flow = edges[edge]["target"], visits[node] * edges[edge]["probability"]
+                target = edges[edge]["target"]
+                flow = visits[node] * edges[edge]["probability"]
                 if target == CUT:
                     arrivals[CUT] += flow
                 elif rank[target] >= 0:
@@ -123,8 +129,10 @@ def _reduce(
     nodes: np.ndarray, edges: np.ndarray, rank: IntArray, n_junctions: int, losses: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return, from each junction, the chance of each next one, and the mean steps and loss on the way."""
-    flows, visits = np.zeros((n_junctions, n_junctions + 1)), np.zeros(len(nodes))
-    steps, loss = np.zeros(n_junctions), np.zeros(n_junctions)
+    flows = np.zeros((n_junctions, n_junctions + 1))
+    visits = np.zeros(len(nodes))
+    steps = np.zeros(n_junctions)
+    loss = np.zeros(n_junctions)
     for first in range(len(nodes)):
         junction = rank[first]
         if junction >= 0:

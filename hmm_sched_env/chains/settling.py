@@ -29,20 +29,23 @@ def settle(
 
     gain = backup(values) - values
     error = centred(gain)
-    moves, changes = np.zeros((_MEMORY, values.size)), np.zeros((_MEMORY, values.size))
+    moves = np.zeros((_MEMORY, values.size))
+    changes = np.zeros((_MEMORY, values.size))
     stride, earlier = 2, np.inf
     for turn in range(_MOST_ROUNDS):
         spread = np.ptp(error)
         if spread <= tolerance or sweeps <= 0:
             break
         if turn % _MEMORY == 0:
-            stride, earlier = (2 * stride if spread > earlier / 3 else stride), spread
+            stride = 2 * stride if spread > earlier / 3 else stride
+            earlier = spread
         ahead, ahead_gain = values, gain
         for _ in range(stride):
             ahead = ahead + _DAMPING * (ahead_gain - ahead_gain.flat[0])
             ahead_gain = backup(ahead) - ahead
         ahead_error = centred(ahead_gain)
-        moves[turn % _MEMORY], changes[turn % _MEMORY] = (ahead - values).ravel(), ahead_error - error
+        moves[turn % _MEMORY] = (ahead - values).ravel()
+        changes[turn % _MEMORY] = ahead_error - error
         values, gain, error = ahead, ahead_gain, ahead_error
         # The gain is nearly linear in the values, so mix the last moves into the one that cancels most of it.
         gram = changes @ changes.T

@@ -36,7 +36,8 @@ class Scratch(NamedTuple):
 
 def similar_together(points: FloatArray) -> IntArray:
     """Return an order of the rows in which each run of 32 is a compact cluster."""
-    order, pending = np.arange(len(points)), [(0, len(points))]
+    order = np.arange(len(points))
+    pending = [(0, len(points))]
     while pending:
         first, last = pending.pop()
         if last - first > SHELF:
@@ -75,7 +76,8 @@ def make_scratch(shelves: Shelves, dimensions: int) -> Scratch:
 def _multiply(vectors: FloatArray, block: int, scratch: Scratch, count: int, out: FloatArray, row: int) -> None:
     a = b = c = d = lanes.full(0.0)
     for k in range(count):
-        line, scale = block * len(scratch.query) + scratch.axes[k], scratch.query[k]
+        line = block * len(scratch.query) + scratch.axes[k]
+        scale = scratch.query[k]
         a = add_scaled(a, scale, load(vectors, line, 0))
         b = add_scaled(b, scale, load(vectors, line, WIDTH))
         c = add_scaled(c, scale, load(vectors, line, 2 * WIDTH))
@@ -92,7 +94,8 @@ def find_floors(shelves: Shelves, query: FloatArray, scratch: Scratch) -> int:
     """Begin a search: fill in the floors, and return the query's number of non-zero entries."""
     count = 0
     for axis in range(len(query)):
-        scratch.query[count], scratch.axes[count] = query[axis], axis
+        scratch.query[count] = query[axis]
+        scratch.axes[count] = axis
         count += query[axis] != 0
     for block in range(len(scratch.floors)):
         _multiply(shelves.floors, block, scratch, count, scratch.floors, block)
@@ -122,11 +125,14 @@ def least_on_shelf(shelves: Shelves, shelf: int, scratch: Scratch, count: int, b
 @kernel
 def least(shelves: Shelves, query: FloatArray, scratch: Scratch) -> tuple[int, float]:
     """Return the id of the vector whose product with `query` is least, and that product."""
-    count, n_shelves, likeliest = find_floors(shelves, query, scratch), len(shelves.ids) // SHELF, 0
+    count = find_floors(shelves, query, scratch)
+    n_shelves = len(shelves.ids) // SHELF
+    likeliest = 0
     lowest_floor = np.inf
     for shelf in range(n_shelves):
         if floor_under(scratch, shelf) < lowest_floor:
-            likeliest, lowest_floor = shelf, floor_under(scratch, shelf)
+            likeliest = shelf
+            lowest_floor = floor_under(scratch, shelf)
     best, bar = least_on_shelf(shelves, likeliest, scratch, count, np.inf)
     for shelf in range(n_shelves):
         if floor_under(scratch, shelf) < bar and shelf != likeliest:
@@ -138,7 +144,8 @@ def least(shelves: Shelves, query: FloatArray, scratch: Scratch) -> tuple[int, f
 @kernel
 def least_for_each(shelves: Shelves, queries: FloatArray) -> tuple[IntArray, FloatArray]:
     scratch = make_scratch(shelves, queries.shape[1])
-    ids, products = np.empty(len(queries), np.int64), np.empty(len(queries))
+    ids = np.empty(len(queries), np.int64)
+    products = np.empty(len(queries))
     for row in range(len(queries)):
         ids[row], products[row] = least(shelves, queries[row], scratch)
     return ids, products

@@ -75,7 +75,10 @@ def best_mixture(
     n, m, size, query = len(belief), 0, 0, tableau.query
     for state in range(n):
         if belief[state] > 0:
-            tableau.states[m], tableau.basis[m], tableau.vectors[0, m], tableau.vectors[1, m] = (state, -1, 1.0, 0.0)
+            tableau.states[m] = state
+            tableau.basis[m] = -1
+            tableau.vectors[0, m] = 1.0
+            tableau.vectors[1, m] = 0.0
             m += 1
     if m == 1 or count == 1:  # A corner, or a point of the set.
         return count
@@ -107,7 +110,9 @@ def best_mixture(
 @kernel
 def _search(shelves: Shelves, tableau: Tableau, scratch: Scratch, bar: float, most: int) -> int:
     """List in `found` the best point of each shelf, up to `most` of those whose excess price is under `bar`."""
-    count, found, size = find_floors(shelves, tableau.query, scratch), tableau.found, 0
+    count = find_floors(shelves, tableau.query, scratch)
+    found = tableau.found
+    size = 0
     for shelf in range(len(shelves.ids) // SHELF):
         if floor_under(scratch, shelf) < bar:
             point, excess = least_on_shelf(shelves, shelf, scratch, count, bar)
@@ -136,11 +141,9 @@ def _offer(market: Market, point: Index, belief: FloatArray, m: int, tableau: Ta
         largest = max(largest, tableau.columns[column, row])
     for row in range(m):
         tableau.columns[column, row] /= largest
-    tableau.ids[column], tableau.offers[0, column], tableau.offers[1, column] = (
-        point,
-        market.worth[point] / largest,
-        largest,
-    )
+    tableau.ids[column] = point
+    tableau.offers[0, column] = market.worth[point] / largest
+    tableau.offers[1, column] = largest
     return largest < 1e100
 
 
@@ -148,7 +151,9 @@ def _offer(market: Market, point: Index, belief: FloatArray, m: int, tableau: Ta
 def _optimise(tableau: Tableau, m: int, size: int, tolerance: float) -> int:
     """Pivot until no column of the pool gains more than `tolerance`, and return the work."""
     inverse, columns, work = tableau.inverse, tableau.columns, 0
-    solution, prices, entering = tableau.vectors[0], tableau.vectors[1], tableau.vectors[2]
+    solution = tableau.vectors[0]
+    prices = tableau.vectors[1]
+    entering = tableau.vectors[2]
     for _ in range(3 * m + 6):
         best, gain = size + m, tolerance
         for column in range(size):
@@ -175,7 +180,8 @@ def _optimise(tableau: Tableau, m: int, size: int, tolerance: float) -> int:
         if leaving < 0:
             break
         scale = 1 / entering[leaving]
-        step, entering[leaving] = solution[leaving] * scale, 0.0
+        step = solution[leaving] * scale
+        entering[leaving] = 0.0
         for k in range(m):
             inverse[leaving, k] *= scale
             prices[k] += gain * inverse[leaving, k]
@@ -187,7 +193,8 @@ def _optimise(tableau: Tableau, m: int, size: int, tolerance: float) -> int:
             factor = entering[row]
             for k in range(m if factor != 0 else 0):
                 inverse[row, k] -= factor * pivot_row[k]
-        solution[leaving], tableau.basis[leaving] = step, best if best < size else -1
+        solution[leaving] = step
+        tableau.basis[leaving] = best if best < size else -1
     return work
 
 
@@ -196,7 +203,10 @@ def _read_off(
     market: Market, belief: FloatArray, m: int, tableau: Tableau, targets: np.ndarray, weights: FloatArray, count: int
 ) -> int:
     """Replace the old mixture if the basic solution is worth more and rebuilds the belief."""
-    solution, left, advantage, size = tableau.vectors[0], tableau.vectors[2], 0.0, 0
+    solution = tableau.vectors[0]
+    left = tableau.vectors[2]
+    advantage = 0.0
+    size = 0
     for row in range(m):
         left[row] = 1.0
     for row in range(m):

@@ -37,13 +37,15 @@ class SplitChain:
         self.problem, self._budget = problem, budget
         self.points = np.eye(problem.model.n_states)
         self.splits = self._split_on_corners(self.points)
-        self.values, self.visits = np.zeros(len(self.points)), problem.occupancy.copy()
+        self.values = np.zeros(len(self.points))
+        self.visits = problem.occupancy.copy()
         self._shelve()
         self._gain = 0.0
 
     def add(self, points: FloatArray, tolerance: float) -> None:
         """Add points, each with the value that a backup onto the old ones gives it."""
-        market, new = self._market(), np.arange(len(self.points), len(self.points) + len(points))
+        market = self._market()
+        new = np.arange(len(self.points), len(self.points) + len(points))
         guides = np.append(np.arange(len(self.points)), self.nearest(points))
         pairs = zip(self.splits[:5], self._split_on_corners(points), strict=False)
         self.splits = Splits._make([*map(np.concatenate, pairs), *self.splits[5:]])
@@ -55,7 +57,8 @@ class SplitChain:
 
     def improve(self, tolerance: float) -> float:
         """Improve the splits and the values, and return the bound that they prove."""
-        classes, fresh = self.problem.classes_of(self.points), np.zeros(self.splits.losses.shape, bool)
+        classes = self.problem.classes_of(self.points)
+        fresh = np.zeros(self.splits.losses.shape, bool)
         sweep_work = 4 * int(self.splits.counts.sum() + 4 * self.splits.counts.size) + 50_000
 
         def backup(values: FloatArray) -> FloatArray:
@@ -85,7 +88,8 @@ class SplitChain:
     def _market(self) -> Market:
         n = self.points.shape[1]
         points = self.points[: len(self.values)]
-        worth, entropy = self.values - points @ self.values[:n], belief.entropy(points)
+        worth = self.values - points @ self.values[:n]
+        entropy = belief.entropy(points)
         shelves = shelve(np.column_stack([points, -worth]), self.order)
         return Market(points, worth, shelves, max(0.0, float(worth @ entropy / (entropy @ entropy + 1e-300))))
 
@@ -128,13 +132,15 @@ def _fill_with_corners(splits: Splits, first_point: int, successors: FloatArray)
         for state in range(successors.shape[1]):
             if successors[row, state] > 0:
                 slot = splits.first_slot[branch] + splits.counts[point, branch]
-                splits.targets[point, slot], splits.weights[point, slot] = state, successors[row, state]
+                splits.targets[point, slot] = state
+                splits.weights[point, slot] = successors[row, state]
                 splits.counts[point, branch] += 1
 
 
 @inlined
 def mean_over_split(splits: Splits, values: FloatArray, point: int, branch: int) -> float:
-    total, first = 0.0, np.uint64(splits.first_slot[branch])
+    total = 0.0
+    first = np.uint64(splits.first_slot[branch])
     for slot in range(first, first + np.uint64(splits.counts[point, branch])):
         total += splits.weights[point, slot] * values[splits.targets[point, slot]]
     return total
@@ -160,7 +166,8 @@ def action_values(splits: Splits, values: FloatArray) -> FloatArray:
 
 @kernel
 def _backup(splits: Splits, values: FloatArray) -> FloatArray:
-    choices, out = action_values(splits, values), np.empty(len(values))
+    choices = action_values(splits, values)
+    out = np.empty(len(values))
     for point in range(len(out)):
         out[point] = choices[point, 0]
         for sensor in range(1, choices.shape[1]):
@@ -185,8 +192,11 @@ def _refine(
     Each point starts from the splits of its guide: itself, or a neighbour if it is new.
     """
     n = predicted.shape[1]
-    tableau, scratch = make_tableau(n, len(market.shelves.ids) // SHELF), make_scratch(market.shelves, n + 1)
-    successor, choices, guide_choices = (np.empty((1, n)), np.empty(len(tables.costs)), np.empty(len(tables.costs)))
+    tableau = make_tableau(n, len(market.shelves.ids) // SHELF)
+    scratch = make_scratch(market.shelves, n + 1)
+    successor = np.empty((1, n))
+    choices = np.empty(len(tables.costs))
+    guide_choices = np.empty(len(tables.costs))
     for row, point in enumerate(points):
         for sensor in range(len(choices)):
             choices[sensor] = _action_value(splits, values, point, sensor)
@@ -211,7 +221,8 @@ def _refine(
                         tableau,
                         scratch,
                     )
-            fresh[point, sensor], choices[sensor] = True, _action_value(splits, values, point, sensor)
+            fresh[point, sensor] = True
+            choices[sensor] = _action_value(splits, values, point, sensor)
     return scratch.work[0]
 
 
@@ -223,7 +234,8 @@ def _visit(splits: Splits, policy: IntArray, visits: FloatArray, steps: int) -> 
         for point in range(len(visits)):
             if visits[point] > 1e-30:
                 for branch in range(splits.first_branch[policy[point]], splits.first_branch[policy[point] + 1]):
-                    flow, first = (0.75 * visits[point] * splits.chances[point, branch], splits.first_slot[branch])
+                    flow = 0.75 * visits[point] * splits.chances[point, branch]
+                    first = splits.first_slot[branch]
                     for slot in range(first, first + splits.counts[point, branch]):
                         after[splits.targets[point, slot]] += flow * splits.weights[point, slot]
         visits = after

@@ -14,7 +14,10 @@ from hmm_sched_env.validation import printable
 
 _WIDTH, _HEIGHT = 480, 320
 _LEFT, _TOP, _RIGHT, _BOTTOM = 20, 44, 460, 290
-_PALE, _BLUE, _ORANGE, _INK = (234, 240, 247), (8, 81, 156), (240, 130, 20), (40, 40, 40)
+_PALE = (234, 240, 247)
+_BLUE = (8, 81, 156)
+_ORANGE = (240, 130, 20)
+_INK = (40, 40, 40)
 
 
 def picture(model: SensorModel, belief: FloatArray, state: int, caption: str) -> NDArray[np.uint8]:
@@ -46,7 +49,8 @@ def _dot(pen: ImageDraw.ImageDraw, x: float, y: float) -> None:
 def _bars(pen: ImageDraw.ImageDraw, heights: FloatArray, names: Sequence[str], marked: Sequence[int]) -> None:
     width = (_RIGHT - _LEFT) / len(heights)
     for index, height in enumerate(heights):
-        left, right = _LEFT + width * (index + 0.1), _LEFT + width * (index + 0.9)
+        left = _LEFT + width * (index + 0.1)
+        right = _LEFT + width * (index + 0.9)
         pen.rectangle((left, _TOP, right, _BOTTOM), fill=_PALE)
         pen.rectangle((left, _BOTTOM - height * (_BOTTOM - _TOP), right, _BOTTOM), fill=_BLUE)
         if width >= 24:
@@ -57,7 +61,10 @@ def _bars(pen: ImageDraw.ImageDraw, heights: FloatArray, names: Sequence[str], m
 
 
 def _ring(pen: ImageDraw.ImageDraw, belief: FloatArray, state: int) -> None:
-    x, y, radius, arc = _WIDTH / 2, (_TOP + _HEIGHT) / 2 - 4, 130, 360 / len(belief)
+    x = _WIDTH / 2
+    y = (_TOP + _HEIGHT) / 2 - 4
+    radius = 130
+    arc = 360 / len(belief)
     for index, probability in enumerate(belief):
         box = (x - radius, y - radius, x + radius, y + radius)
         pen.pieslice(box, index * arc - 90, (index + 1) * arc - 90, _shade(probability), "white" if arc > 4 else None)

@@ -54,7 +54,8 @@ def make_sampler(matrices: Sequence[FloatArray]) -> Sampler:
     counts = np.concatenate([np.count_nonzero(matrix, axis=1) for matrix in matrices])
     depths = np.maximum(1, np.ceil(np.log2(counts))).astype(np.int64)
     sampler = Sampler(np.empty(len(counts), LAW), np.empty((2**depths).sum(), SLOT))
-    sampler.laws["first"], sampler.laws["shift"] = np.cumsum(2**depths) - 2**depths, 64 - depths
+    sampler.laws["first"] = np.cumsum(2**depths) - 2**depths
+    sampler.laws["shift"] = 64 - depths
     done = 0
     for matrix in matrices:
         _fill_slots(matrix.copy(), sampler.laws[done:], sampler.slots)
@@ -68,10 +69,12 @@ def _fill_slots(matrix: FloatArray, laws: NDArray[np.void], slots: NDArray[np.vo
     for row in range(len(matrix)):
         shift = np.int64(laws[row]["shift"])
         size, count = 1 << (64 - shift), 0
-        own, held = slots[laws[row]["first"] :], np.zeros(size)
+        own = slots[laws[row]["first"] :]
+        held = np.zeros(size)
         for outcome in range(matrix.shape[1]):
             if matrix[row, outcome] > 0:
-                held[count], own[count]["outcomes"][0] = matrix[row, outcome] * size, outcome
+                held[count] = matrix[row, outcome] * size
+                own[count]["outcomes"][0] = outcome
                 count += 1
         for slot in range(size):
             own[slot]["outcomes"][0] = own[slot]["outcomes"][1] = own[min(slot, count - 1)]["outcomes"][0]

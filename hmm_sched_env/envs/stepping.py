@@ -42,7 +42,9 @@ def advance(
     block = max(48, 1536 // n // 6 * 6)  # A block's passes stay in the cache.
     for top in range(first, last, block):
         bottom = min(top + block, last)
-        rows, worlds, chosen = beliefs[top:bottom], hidden[top:bottom], sensors[top:bottom]
+        rows = beliefs[top:bottom]
+        worlds = hidden[top:bottom]
+        chosen = sensors[top:bottom]
         # Two short loops, so that the processor overlaps many worlds' draws.
         for row in range(len(rows)):
             worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
@@ -55,10 +57,12 @@ def advance(
             _condition_rows(tables, predicted, chosen, worlds, rows)
         else:
             _condition_rows(tables, predicted, chosen, worlds, rows)
-        after, paid = uncertainty(tables, rows), rewards[top:bottom]
+        after = uncertainty(tables, rows)
+        paid = rewards[top:bottom]
         for row in range(len(rows)):
             paid[row] = -after[row] - tables.costs[np.uint64(chosen[row])]
-        exact, shown = rows.reshape(rows.size), observations[top:bottom].reshape(rows.size)
+        exact = rows.reshape(rows.size)
+        shown = observations[top:bottom].reshape(rows.size)
         for i in range(rows.size):
             shown[i] = exact[i]
 

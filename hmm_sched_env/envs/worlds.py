@@ -19,7 +19,8 @@ from hmm_sched_env.validation import as_count, as_indices, listed, quoted
 REWARDS = ("realised", "expected")
 MAX_BELIEF_ENTRIES = 2**30
 _NANOSECONDS_FOR_A_THREAD = 250_000  # Waking a thread costs about a fifth of this.
-_INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
+_INT64 = np.dtype(np.int64)
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Worlds:
@@ -35,7 +36,9 @@ class Worlds:
             raise ValueError(f"reward is {quoted(reward)}; it must be one of {listed(REWARDS)}")
         if as_count(count, "the number of environments") * model.n_states > MAX_BELIEF_ENTRIES:
             raise ValueError(f"{count:,} beliefs of {model.n_states} states pass the limit of 2^30 entries")
-        self.model, self.count, self.reward = model, int(count), reward
+        self.model = model
+        self.count = int(count)
+        self.reward = reward
         self.threads = default_threads() if threads is None else as_count(threads, "threads")
         self.beliefs = aligned(np.broadcast_to(model.start, (count, model.n_states)))
         self.hidden = np.zeros(count, stepping.HIDDEN)
@@ -67,7 +70,8 @@ class Worlds:
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
         """Step every world with what `as_sensors` returned, and return fresh observations and rewards."""
-        observations, rewards = np.empty(self.beliefs.shape, _FLOAT32), np.empty(self.count)
+        observations = np.empty(self.beliefs.shape, _FLOAT32)
+        rewards = np.empty(self.count)
         expected = self._expected_rewards(sensors) if self.reward == "expected" else None
         if self._parts == 1:
             self._advance(self._arrays, sensors, observations, rewards, 0, self.count)

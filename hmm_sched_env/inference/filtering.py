@@ -57,7 +57,8 @@ def log_likelihood(model: SensorModel, readings: Any, *, lengths: ArrayLike | No
 
 def forward(chain: Chain, log: Log, out: FloatArray) -> tuple[float, IntArray]:
     """Filter into `out`, unless it is empty. Return the log-likelihood, and the runs whose rows hold logarithms."""
-    totals, size = np.zeros(len(log.bounds) - 1), steps_a_call(chain)
+    totals = np.zeros(len(log.bounds) - 1)
+    size = steps_a_call(chain)
     for first, last in _batches_of_runs(log.bounds, size):
         if log.bounds[last] - log.bounds[first] <= 2 * size or chain.is_extreme:
             passes.forward_runs(chain, log, first, last, out, totals)

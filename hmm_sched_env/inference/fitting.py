@@ -72,8 +72,10 @@ def fit(
         seed: Fixes the random starts.
         restarts: How many random starts to try without `initial`.
     """
-    pseudocount, tol = as_number(pseudocount, "pseudocount", least=0), as_number(tol, "tol", least=0)
-    max_iterations, restarts = (as_count(max_iterations, "max_iterations", least=0), as_count(restarts, "restarts"))
+    pseudocount = as_number(pseudocount, "pseudocount", least=0)
+    tol = as_number(tol, "tol", least=0)
+    max_iterations = as_count(max_iterations, "max_iterations", least=0)
+    restarts = as_count(restarts, "restarts")
     shape = outline(readings, n_states, labels, initial)
     log = make_log(shape, readings, lengths)
     if len(log.readings) == 0:
@@ -81,7 +83,8 @@ def fit(
     with naming_the_reading(shape), working("Fitting") as status:
         if labels is not None:
             return _count(shape, log, state_indices(shape, labels, len(log.readings)), pseudocount)
-        rng, beliefs = np.random.default_rng(seed), new_table(len(log.readings), shape.n_states)
+        rng = np.random.default_rng(seed)
+        beliefs = new_table(len(log.readings), shape.n_states)
         starts = [_parameters_of(shape)] if initial else [_random_start(shape, log, rng, k) for k in range(restarts)]
         climbs = [_Climb(shape, log, beliefs, start, pseudocount) for start in starts]
         for cap, survivors in [(min(_TRIAL_ITERATIONS, max_iterations), _FINALISTS), (max_iterations, 1)]:
@@ -101,7 +104,10 @@ class _Climb:
     def __init__(
         self, shape: SensorModel, log: Log, beliefs: FloatArray, parameters: _Parameters, pseudocount: float
     ) -> None:
-        self._shape, self._log, self._beliefs, self._pseudocount = shape, log, beliefs, pseudocount
+        self._shape = shape
+        self._log = log
+        self._beliefs = beliefs
+        self._pseudocount = pseudocount
         self.history: list[float] = []
         self._expect(parameters)
 
@@ -124,7 +130,8 @@ class _Climb:
 
 
 def _count(shape: SensorModel, log: Log, states: IntArray, pseudocount: float) -> Fit:
-    n, follows = shape.n_states, np.append(True, states >= 0) & np.append(states >= 0, True)
+    n = shape.n_states
+    follows = np.append(True, states >= 0) & np.append(states >= 0, True)
     follows[log.bounds] = False
     moves = np.bincount((states[:-1] * n + states[1:])[follows[1:-1]], minlength=n * n).reshape(n, n)
     seen = np.zeros(shape.tables.likelihood.size)
@@ -157,7 +164,8 @@ def _normalised(shape: SensorModel, counts: _Parameters, pseudocount: float, old
 
 def _random_start(shape: SensorModel, log: Log, rng: np.random.Generator, attempt: int) -> _Parameters:
     """Return sensors that scatter round the log's frequencies, on a chain that is sticky in three attempts of four."""
-    n, branches = shape.n_states, len(shape.tables.likelihood)
+    n = shape.n_states
+    branches = len(shape.tables.likelihood)
     frequencies = 1 + np.bincount((log.first_branch + log.readings)[log.readings >= 0], minlength=branches)[:, None]
     stickiness = 0.0 if attempt % 4 == 3 else rng.uniform(0.5, 0.95)
     moves = stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)

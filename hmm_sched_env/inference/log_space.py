@@ -79,11 +79,14 @@ def log_forward(
 @kernel
 def log_backward(start: FloatArray, onward: Panels, log: Log, run: int, beliefs: FloatArray, counts: Counts) -> None:
     """Smooth a run's filtered log beliefs into plain probabilities. `counts.moves` gets the moves themselves."""
-    n, first, last = len(start), log.bounds[run], log.bounds[run + 1]
+    n = len(start)
+    first = log.bounds[run]
+    last = log.bounds[run + 1]
     later = np.exp(beliefs[last - 1])
     for step in range(last - 1, first - 1, -1):
         filtered = beliefs[step - 1] if step > first else start
-        predicted, smoothed = log_product(filtered, onward), np.zeros(n)
+        predicted = log_product(filtered, onward)
+        smoothed = np.zeros(n)
         for target in range(n):
             panel, lane = divmod(target, WIDTH)
             for entry in range(onward.starts[panel], onward.starts[panel + 1] if later[target] > 0 else 0):
@@ -93,7 +96,8 @@ def log_backward(start: FloatArray, onward: Panels, log: Log, run: int, beliefs:
                 counts.moves[source, target] += move
         scale = 1 / smoothed.sum()
         for state in range(n):
-            beliefs[step, state], later[state] = later[state], smoothed[state] * scale
+            beliefs[step, state] = later[state]
+            later[state] = smoothed[state] * scale
         count_readings(log, step, beliefs, counts.readings)
     for state in range(n):
         counts.start[state] += later[state]

@@ -20,7 +20,8 @@ class OnlineFilter:
     """
 
     def __init__(self, model: SensorModel) -> None:
-        self.model, self.beliefs = model, model.start[None].copy()
+        self.model = model
+        self.beliefs = model.start[None].copy()
         self.log_belief: FloatArray | None = None
         self._chain = passes.Chain.of_model(model)
         self._first_branch = model.tables.first_branch.tolist()
@@ -45,10 +46,8 @@ class OnlineFilter:
 
     def skip(self, steps: int) -> None:
         """Move the chain `steps` times, in time that grows with their logarithm."""
-        power, belief = (
-            self.model.transition,
-            logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief,
-        )
+        power = self.model.transition
+        belief = logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
         while steps:
             if steps & 1:
                 belief = np.logaddexp.reduce(belief[:, None] + logs_of(power), axis=0)

@@ -66,7 +66,10 @@ def _forward(
     chain: Chain, log: Log, first: int, last: int, carry: FloatArray, out: FloatArray, masses: FloatArray
 ) -> float:
     """The two rows of `masses` take turns. They are rescaled seldom, so that no step waits for a division."""
-    n, now, scaled_away, total = carry.shape[1], np.uint64(0), 0.0, 1.0
+    n = carry.shape[1]
+    now = np.uint64(0)
+    scaled_away = 0.0
+    total = 1.0
     for state in range(n):
         masses[now, state] = carry[0, state]
     for step in range(np.uint64(first), np.uint64(last)):
@@ -90,7 +93,8 @@ def _forward(
         if total < _RESCALE:
             for state in range(n):
                 masses[now, state] /= total
-            scaled_away, total = scaled_away + np.log(total), 1.0
+            scaled_away = scaled_away + np.log(total)
+            total = 1.0
     for state in range(n):
         carry[0, state] = masses[now, state] / total
     return scaled_away + np.log(total)
@@ -119,7 +123,8 @@ def forward_runs(chain: Chain, log: Log, first_run: int, last_run: int, out: Flo
 @kernel
 def backward_runs(chain: Chain, log: Log, runs: IntArray, beliefs: FloatArray, counts: Counts) -> None:
     """Turn the filtered beliefs of `runs` into smoothed ones."""
-    scratch, start = np.zeros((3, (len(chain.onward.starts) - 1) * WIDTH)), chain.start.reshape(1, -1)
+    scratch = np.zeros((3, (len(chain.onward.starts) - 1) * WIDTH))
+    start = chain.start.reshape(1, -1)
     for run in runs:
         if beliefs.shape[1] == 2:  # As in `forward`.
             _backward(chain, log, run, beliefs, counts, start, scratch)
@@ -132,12 +137,15 @@ def _backward(
     chain: Chain, log: Log, run: int, beliefs: FloatArray, counts: Counts, start: FloatArray, scratch: FloatArray
 ) -> None:
     """The chance of a move from i to j is filtered[i] * transition[i, j] * smoothed[j] / predicted[j]."""
-    n, first, last = beliefs.shape[1], log.bounds[run], log.bounds[run + 1]
+    n = beliefs.shape[1]
+    first = log.bounds[run]
+    last = log.bounds[run + 1]
     predicted, ratio, lift = 0, 1, 2  # rows of `scratch`; the lift is smoothed over filtered
     for state in range(n):
         scratch[lift, state] = 1.0
     for back in range(last - first):
-        step, is_first = np.uint64(last - 1 - back), back == last - first - 1
+        step = np.uint64(last - 1 - back)
+        is_first = back == last - first - 1
         if is_first:
             multiply_row(start, 0, chain.onward, scratch, predicted)
         else:

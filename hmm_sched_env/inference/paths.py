@@ -62,7 +62,8 @@ def _decode_run(
     logs: _Logs, log: Log, first: int, last: int, scores: FloatArray, best: FloatArray, path: IntArray
 ) -> bool:
     """`scores` gets the log probability of the best path into each state at each step."""
-    n, (starts, rows, values) = scores.shape[1], logs.onward
+    n = scores.shape[1]
+    (starts, rows, values) = logs.onward
     for state in range(n):
         best[0, state] = logs.first[state]
     for step in range(last - first):
@@ -80,10 +81,13 @@ def _decode_run(
             store(best, 0, panel * WIDTH, most)
     after = 0
     for back in range(last - first):  # Finding one best source again is cheaper than keeping every state's.
-        row, top, source = np.uint64(last - first - 1 - back), -np.inf, 0
+        row = np.uint64(last - first - 1 - back)
+        top = -np.inf
+        source = 0
         for state in range(n):
             score = scores[row, state] + (logs.arrivals[np.uint64(after), state] if back else 0.0)
-            source, top = max(source, state * (score > top)), max(score, top)
+            source = max(source, state * (score > top))
+            top = max(score, top)
         if top == -np.inf:
             return False
         path[last - 1 - back] = after = source

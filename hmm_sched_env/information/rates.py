@@ -37,9 +37,11 @@ def _average_entropy(
     model: SensorModel, matrix: FloatArray, view: FloatArray, tol: float, seconds: float | None
 ) -> Estimate:
     """Bracket the long-run average entropy of z @ view, under one sensor."""
-    alone, deadline = SensorModel(model.transition, [matrix], start=model.start), Deadline(seconds)
+    alone = SensorModel(model.transition, [matrix], start=model.start)
+    deadline = Deadline(seconds)
     # Knowing the last state, and knowing nothing, give bounds that need no search.
-    low, high = float(model.occupancy @ entropy(view.copy())), entropy((model.occupancy @ view)[None])[0]
+    low = float(model.occupancy @ entropy(view.copy()))
+    high = entropy((model.occupancy @ view)[None])[0]
     budget = Budget(_WORK if seconds is None else float("inf"), deadline)
     bracket = Bracket(Problem(alone, [view]), low=low - 1e-12)
     bracket.narrow(as_number(tol, "tol", least=0), budget, known=high + 1e-12)

@@ -41,19 +41,22 @@ def entropy_terms(
         first: The law of the first state that is read, Rezaeian's ν. By default, `model.start` after one move.
     """
     matrix, n = model.sensors[model.index_of(sensor)].matrix, model.n_states
-    count, width = as_count(count, "count"), matrix.shape[1]
+    count = as_count(count, "count")
+    width = matrix.shape[1]
     if count > 1000 or n * width ** (count - 1) > MAX_ENTRIES:
         raise ValueError(
             f"{count} terms need {width}^{count - 1} sequences of {n} states; "
             "the limit is 2^30 entries and 1,000 terms. entropy_rate and estimation_entropy bracket the limits"
         )
     law = model.start @ model.transition if first is None else model.as_beliefs(first, "first").reshape(n)
-    emits, moves = cut_into_panels(matrix), model.tables.transition
+    emits = cut_into_panels(matrix)
+    moves = model.tables.transition
     # With no move before it, an outcome only conditions. The move follows.
     tables = model.tables._replace(
         transition=cut_into_panels(np.eye(n)), likelihood=np.ascontiguousarray(matrix.T).copy()
     )
-    terms, block = np.zeros((2, count)), max(1, _BLOCK_ENTRIES // (n * width))
+    terms = np.zeros((2, count))
+    block = max(1, _BLOCK_ENTRIES // (n * width))
     pending = [(0, np.ones(1), law[None])]
     with working("Summing sequences"):
         while pending:

@@ -58,7 +58,8 @@ def drill_wear() -> SensorModel:
 
 
 def aircraft() -> SensorModel:
-    kind, manoeuvre = flip(0.01, 0.01), np.array([flip(0.05, 0.2), flip(0.2, 0.2)])
+    kind = flip(0.01, 0.01)
+    manoeuvre = np.array([flip(0.05, 0.2), flip(0.2, 0.2)])
     return SensorModel(
         np.einsum("ac,abd->abcd", kind, manoeuvre).reshape(4, 4),
         [

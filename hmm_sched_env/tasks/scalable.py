@@ -30,12 +30,14 @@ def radio_channels(channels: int = 3) -> SensorModel:
 
 
 def radar_ring(cells: int = 16, beams: int = 4) -> SensorModel:
-    cells, beams = as_count(cells, "cells"), as_count(beams, "beams")
+    cells = as_count(cells, "cells")
+    beams = as_count(beams, "beams")
     check_size(cells, 2 * cells**2 + 2 * cells * beams)
     if beams > cells:
         raise ValueError(f"beams is {beams}; it must be at most cells, {cells}")
     stay = np.eye(cells)
-    forward, back = np.roll(stay, 1, axis=1), np.roll(stay, -1, axis=1)
+    forward = np.roll(stay, 1, axis=1)
+    back = np.roll(stay, -1, axis=1)
     states = [f"sector-{cell}" for cell in range(cells)]
     beam_of = np.arange(cells) * beams // cells
     return SensorModel(
@@ -53,11 +55,13 @@ def radar_ring(cells: int = 16, beams: int = 4) -> SensorModel:
 
 
 def animal_grid(rows: int = 8, columns: int = 8) -> SensorModel:
-    rows, columns = as_count(rows, "rows"), as_count(columns, "columns")
+    rows = as_count(rows, "rows")
+    columns = as_count(columns, "columns")
     n = rows * columns
     check_size(n, n * (n + rows + columns))
     row, column = np.divmod(np.arange(n), columns)
-    down, across = abs(row[:, None] - row), abs(column[:, None] - column)
+    down = abs(row[:, None] - row)
+    across = abs(column[:, None] - column)
     moves = 0.1 * ((down == 0) & (across == 1)) + 0.02 * ((down == 1) & (across == 0))
     moves[(row < 2) & (column < 2)] *= 0.25
 
@@ -77,7 +81,8 @@ def animal_grid(rows: int = 8, columns: int = 8) -> SensorModel:
 
 def random_model(n_states: int, n_sensors: int, n_readings: int, *, seed: int) -> SensorModel:
     """Return a dense model without costs, in which every row is drawn uniformly from the simplex."""
-    n_states, n_sensors = as_count(n_states, "n_states"), as_count(n_sensors, "n_sensors")
+    n_states = as_count(n_states, "n_states")
+    n_sensors = as_count(n_sensors, "n_sensors")
     check_size(n_states, n_states * (n_states + n_sensors * as_count(n_readings, "n_readings")))
     rng = np.random.default_rng(seed)
     transition = rng.dirichlet(np.ones(n_states), n_states)

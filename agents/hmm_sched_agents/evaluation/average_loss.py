@@ -42,7 +42,8 @@ def evaluate(
         seed: Fixes a simulation.
     """
     check_agent(model, agent)
-    deadline, streams = Deadline(seconds), evaluation_seed(seed)
+    deadline = Deadline(seconds)
+    streams = evaluation_seed(seed)
     steps = None if steps is None else as_count(steps, "steps")
     if memoryless is None or (memoryless and isinstance(agent, Agent) and agent.is_random(deterministic)):
         memoryless = is_memoryless(agent, deterministic)

@@ -37,7 +37,8 @@ def visits_of(model: SensorModel, agent: Any, deadline: Deadline, deterministic:
     elif type(agent) in (ThresholdAgent, Eq114Agent):
         switch = Switch(agent.threshold, np.array([agent.above]), np.array([agent.below]))
     else:
-        driver, is_trusted = Driver(model, agent, deterministic=deterministic), type(agent) is GreedyAgent
+        driver = Driver(model, agent, deterministic=deterministic)
+        is_trusted = type(agent) is GreedyAgent
 
         def policy(observations: Observation, phases: IntArray) -> IntArray:
             if is_trusted:  # A slow chain takes thousands of calls, so their checks would show.

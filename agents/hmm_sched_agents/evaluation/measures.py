@@ -73,9 +73,13 @@ def invariant_measure(
     samples = min(default_steps(model, agent), 250_000) if samples is None else as_count(samples, "samples")
     if samples * model.n_states > _MOST_ENTRIES:
         raise ValueError(f"{samples:,} samples of {model.n_states} states pass the limit of 2^27 entries")
-    streams, period = evaluation_seed(seed), len(cycle_of(agent) or [0])
-    worlds, driver = Worlds(model, min(samples, 1024)), Driver(model, agent, seed=streams)
-    observations, points, sensors = worlds.reset(streams), [], []
+    streams = evaluation_seed(seed)
+    period = len(cycle_of(agent) or [0])
+    worlds = Worlds(model, min(samples, 1024))
+    driver = Driver(model, agent, seed=streams)
+    observations = worlds.reset(streams)
+    points = []
+    sensors = []
     warm_up = min(math.ceil(50 + 8 * model.mixing_time), 20_000)
     with working("Sampling beliefs"):
         for step in range(warm_up + math.ceil(samples / worlds.count / period) * period):

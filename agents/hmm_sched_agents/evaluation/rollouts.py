@@ -33,12 +33,16 @@ def rollout(model: SensorModel, agent: AgentLike, steps: int, *, seed: int = 0, 
         raise ValueError(f"{steps:,} steps of {model.n_states} states pass the limit of 2^30 entries")
     worlds = Worlds(model, 1)
     observations = worlds.reset(streams)
-    hidden, sensors = np.empty(steps, worlds.hidden.dtype), np.empty(steps, np.int64)
-    beliefs, rewards = np.empty((steps, model.n_states)), np.empty(steps)
+    hidden = np.empty(steps, worlds.hidden.dtype)
+    sensors = np.empty(steps, np.int64)
+    beliefs = np.empty((steps, model.n_states))
+    rewards = np.empty(steps)
     with working("Rolling out"):
         for step in range(steps):
             chosen = driver(observations)
             observations, reward = worlds.step(chosen)
-            hidden[step], sensors[step] = worlds.hidden.item(0), chosen.item()
-            beliefs[step], rewards[step] = worlds.beliefs, reward.item()
+            hidden[step] = worlds.hidden.item(0)
+            sensors[step] = chosen.item()
+            beliefs[step] = worlds.beliefs
+            rewards[step] = reward.item()
     return Rollout(hidden["state"].astype(np.int64), sensors, hidden["reading"].astype(np.int64), beliefs, -rewards)

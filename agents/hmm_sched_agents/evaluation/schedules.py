@@ -16,7 +16,8 @@ def certify_cycle(model: SensorModel, cycle: tuple[int, ...], deadline: Deadline
     """Return a proven bracket for using the sensors of `cycle` in turn, or None if the model is too large."""
     looks = [phase for phase, sensor in enumerate(cycle) if not model.sensors[sensor].is_sleep]
     if len(looks) <= 1 and len(cycle) * model.n_states**2 <= _MOST_VIEW_ENTRIES:
-        problem, steps = _one_look(model, cycle, looks[0] if looks else 0), len(cycle)
+        problem = _one_look(model, cycle, looks[0] if looks else 0)
+        steps = len(cycle)
     elif len(cycle) * model.n_states <= _MOST_STATES:
         problem, steps = _with_phases(model, cycle), 1
     else:
@@ -34,7 +35,8 @@ def _one_look(model: SensorModel, cycle: tuple[int, ...], phase: int) -> Problem
     powers = [np.eye(model.n_states)]
     for _ in cycle:
         powers.append(powers[-1] @ model.transition)
-    sensor, start = model.sensors[cycle[phase]].matrix, model.start @ powers[phase + 1]
+    sensor = model.sensors[cycle[phase]].matrix
+    start = model.start @ powers[phase + 1]
     lapped = SensorModel(powers[-1], [sensor], start=start, objective=model.objective)
     return Problem(lapped, [power @ objective_view(model) for power in powers[:-1]])
 

@@ -31,7 +31,8 @@ class Runs(NamedTuple):
     def evaluation(self, model: SensorModel) -> Evaluation:
         loss = interval(self.losses, self.bias)
         least, most = model.loss_range
-        low, high = max(loss.low, min(least, loss.value)), min(loss.high, max(most, loss.value))
+        low = max(loss.low, min(least, loss.value))
+        high = min(loss.high, max(most, loss.value))
         return Evaluation.of(
             model, Estimate(loss.value, low, high, False, timed_out=self.timed_out), self.shares.mean(axis=0)
         )
@@ -69,13 +70,15 @@ def simulate(
 
     Each run first warms up for eight mixing times. If the counted steps still drift, they become warm-up too.
     """
-    driver, deadline = Driver(model, agent, deterministic=deterministic, seed=seed), deadline or Deadline(None)
+    driver = Driver(model, agent, deterministic=deterministic, seed=seed)
+    deadline = deadline or Deadline(None)
     usual = default_steps(model, agent)
     steps = steps or usual
     warm_up = math.ceil(50 + 8 * model.mixing_time)
     affordable = min(_LONGEST_WARM_UP, max(500, 8 * max(steps, usual) // _FEWEST_RUNS))
     if warm_up > affordable:  # The hidden chain starts settled, so that only the belief has to.
-        model, warm_up = model.replace(start=model.occupancy), affordable
+        model = model.replace(start=model.occupancy)
+        warm_up = affordable
     count = int(np.clip(steps // warm_up, _FEWEST_RUNS, _MOST_RUNS))
     half = math.ceil(max(steps / count, warm_up / 4) / 2)
     with working("Simulating"):
@@ -84,11 +87,13 @@ def simulate(
         if runner.timed_out:
             return _averaged(losses, uses, math.inf, True)
         for retry in range(_RETRIES + 1):
-            before, first = (losses, uses), runner.run(half * 2**retry)
+            before = (losses, uses)
+            first = runner.run(half * 2**retry)
             second = runner.run(half * 2**retry)
             if runner.timed_out and not first[1].any():
                 return _averaged(*before, math.inf, True)
-            losses, uses = first[0] + second[0], first[1] + second[1]
+            losses = first[0] + second[0]
+            uses = first[1] + second[1]
             if runner.timed_out:
                 return _averaged(losses, uses, 0.0 if retry == 0 else math.inf, True)
             change = (second[0] - first[0]) / (half * 2**retry)
@@ -102,7 +107,9 @@ def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
     """Return the mean of independent samples with a 95% interval, stretched towards their skew."""
     from scipy.special import stdtrit
 
-    count, mean, deviation = len(samples), float(samples.mean()), float(samples.std(ddof=1))
+    count = len(samples)
+    mean = float(samples.mean())
+    deviation = float(samples.std(ddof=1))
     t = float(stdtrit(count - 1, 0.975))
     skew = float(np.mean((samples - mean) ** 3) / deviation**3) if deviation > 1e-50 else 0.0
     shift = skew * (2 * t**2 + 1) / (6 * math.sqrt(count))  # Johnson (1978)
@@ -123,7 +130,8 @@ class _Runner:
 
     def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
         """Return each run's total loss and its uses of each sensor."""
-        losses, uses = (np.zeros(self._worlds.count), np.zeros((self._worlds.count, self._worlds.model.n_sensors)))
+        losses = np.zeros(self._worlds.count)
+        uses = np.zeros((self._worlds.count, self._worlds.model.n_sensors))
         for _ in range(steps):
             self.timed_out = self._driver.started and self._deadline.passed
             if self.timed_out:

@@ -62,7 +62,9 @@ class FittedAgent(TrainedAgent):
         history: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         super().__init__(history)
-        self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
+        self.model = model
+        self.n_states = model.n_states
+        self.n_sensors = model.n_sensors
         self.features = Features(model, horizons, hinges)
         self.weights = as_finite(weights, (self.features.size,), "weights")
         self.nanoseconds = (
@@ -86,12 +88,17 @@ class FittedAgent(TrainedAgent):
 
 
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
-    n, rng = model.n_states, np.random.default_rng([seed, 2])
-    rounds, n_samples, n_hinges = 5, 4000, min(128, 24 * n)
+    n = model.n_states
+    rng = np.random.default_rng([seed, 2])
+    rounds = 5
+    n_samples = 4000
+    n_hinges = min(128, 24 * n)
     if n > 16:
         rounds, n_samples, n_hinges = 9, 12_000, 512
     elif model.mixing_time > 300:
-        rounds, n_samples, n_hinges = 6, 6000, min(160, 32 * n)
+        rounds = 6
+        n_samples = 6000
+        n_hinges = min(160, 32 * n)
     length = int(np.clip(1.5 * model.mixing_time, 100, 600))
     rounds = rounds if steps is None else max(2, steps // (length * _WORLDS))
     length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
@@ -132,7 +139,9 @@ def _run(
     worlds = Worlds(model, _WORLDS, threads=1)
     worlds.reset(selection_seed())
     wander = np.append(np.zeros(strict), np.geomspace(0.005, 0.5, _WORLDS - strict))
-    visited, gains, sensors = [], [], np.zeros(_WORLDS, np.int64)
+    visited = []
+    gains = []
+    sensors = np.zeros(_WORLDS, np.int64)
     straying = np.zeros(_WORLDS, bool)
     for _ in range(length):
         values = agent.action_values(worlds.beliefs)
@@ -167,7 +176,8 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     """Return the agent after policy iteration on the pool, from its own policy."""
     model, rows = agent.model, np.arange(len(pool))
     losses = belief.expected_loss(model.tables, pool, 0, model.n_sensors)
-    now, after = features(pool), mean_after(model, pool, features)
+    now = features(pool)
+    after = mean_after(model, pool, features)
     # In a basis that is orthonormal on the pool and has no constant, the average loss drops out of the equation.
     centre = now.mean(axis=0)
     now -= centre
@@ -175,7 +185,8 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     basis = axes / np.sqrt(np.maximum(spread, 0) + _RIDGE * spread[-1] + 1e-300)
     tests = (now @ basis).T / len(pool)
     discount = 1 - 1 / (20.0 * max(model.mixing_time, 10))
-    policy, weights = (agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1), np.zeros(features.size))
+    policy = agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1)
+    weights = np.zeros(features.size)
     for _ in range(_IMPROVEMENTS):
         system = np.eye(len(basis)) - discount * (tests @ after[rows, policy]) @ basis
         weights = basis @ np.linalg.solve(system, tests @ losses[rows, policy])

@@ -47,9 +47,12 @@ class NetworkAgent(TrainedAgent):
             self.weights.append(as_finite(weight, (inputs, None), "a layer's weights").astype(np.float32))
             inputs = self.weights[-1].shape[1]
             self.biases.append(as_finite(bias, (inputs,), "a layer's biases").astype(np.float32))
-        self.activation, self.is_policy = activation, bool(is_policy)
-        self.floor, self.scale = as_number(floor, "floor", least=1e-30), as_number(scale, "scale", least=1e-30)
-        self.n_states, self.n_sensors = len(self.weights[0]), inputs
+        self.activation = activation
+        self.is_policy = bool(is_policy)
+        self.floor = as_number(floor, "floor", least=1e-30)
+        self.scale = as_number(scale, "scale", least=1e-30)
+        self.n_states = len(self.weights[0])
+        self.n_sensors = inputs
         self.nanoseconds = sum(weight.size for weight in self.weights) / 25
         self.rng = np.random.default_rng()
 

@@ -63,7 +63,10 @@ class _Supervisor(BaseCallback):
 
     def __init__(self, model: SensorModel, curve: Curve, steps: int, paced_by_time: bool) -> None:
         super().__init__()
-        self._world, self._curve, self._steps, self._paced_by_time = model, curve, steps, paced_by_time
+        self._world = model
+        self._curve = curve
+        self._steps = steps
+        self._paced_by_time = paced_by_time
         self._due = list(_CHECKPOINTS)
         self._is_enumerable = least_chance_to_reveal(model, range(model.n_sensors)) > 0
         self.weights: dict[TrainedAgent, dict[str, torch.Tensor]] = {}
@@ -127,7 +130,8 @@ def train_with_sb3(
 
 def to_numpy(learner: Any) -> NetworkAgent:
     """Return a copy of the learner's acting network."""
-    policy, is_policy = learner.policy, isinstance(learner, PPO)
+    policy = learner.policy
+    is_policy = isinstance(learner, PPO)
     modules = [*policy.mlp_extractor.policy_net, policy.action_net] if is_policy else policy.q_net.q_net
     features = policy.pi_features_extractor if is_policy else policy.q_net.features_extractor
     if type(features) is not LogFeatures:
@@ -176,8 +180,10 @@ def _make_learner(
 @contextlib.contextmanager
 def _private_torch() -> Iterator[None]:
     """Set PyTorch up for small networks, and afterwards put back all that this and SB3's seeding change."""
-    threads, validates = torch.get_num_threads(), Distribution._validate_args
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    threads = torch.get_num_threads()
+    validates = Distribution._validate_args
+    python_state = random.getstate()  # noqa: NPY002
+    numpy_state = np.random.get_state()
     torch.set_num_threads(1)
     Distribution.set_default_validate_args(False)
     try:

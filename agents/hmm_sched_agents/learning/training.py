@@ -45,7 +45,8 @@ def train(
         tensorboard: A folder to log to.
         **settings: Arguments of SB3's `PPO` or `DQN`, and `n_envs`, in place of ours.
     """
-    model, algorithm = load_model(model), check_algorithm(algorithm)
+    model = load_model(model)
+    algorithm = check_algorithm(algorithm)
     if keep not in ("best", "last"):
         raise ValueError(f'keep is {quoted(keep)}; it must be "best" or "last"')
     if algorithm == "fitted" and settings:

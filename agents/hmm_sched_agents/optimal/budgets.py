@@ -32,13 +32,16 @@ class MixedAgent(Randomised):
     def __init__(
         self, frugal: Agent, eager: Agent, chance: float, *, seed: int | np.random.Generator | None = None
     ) -> None:
-        self.frugal, self.eager, self.chance = frugal, eager, as_number(chance, "chance", 0, 1)
+        self.frugal = frugal
+        self.eager = eager
+        self.chance = as_number(chance, "chance", 0, 1)
         self.n_states, self.n_sensors = eager.n_states, eager.n_sensors
         self.nanoseconds = frugal.nanoseconds + eager.nanoseconds
         self.rng = np.random.default_rng(seed)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
-        sensors, rows = self.frugal.choose(beliefs), self.rng.random(len(beliefs)) < self.chance
+        sensors = self.frugal.choose(beliefs)
+        rows = self.rng.random(len(beliefs)) < self.chance
         if rows.any():
             sensors[rows] = self.eager.choose(beliefs[rows])
         return sensors
@@ -65,7 +68,8 @@ def solve_within_budget(
     cheapest = float(model.costs.min())
     if budget < cheapest:
         raise ValueError(f"the budget is {budget:g}, but the cheapest sensor costs {cheapest:g} a step")
-    frugal, eager = _offer(model, FixedAgent(int(model.costs.argmin())), Deadline(deadline.left(0.05))), None
+    frugal = _offer(model, FixedAgent(int(model.costs.argmin())), Deadline(deadline.left(0.05)))
+    eager = None
     multiplier = best_multiplier = low = 0.0
     try:
         for turn in range(_MULTIPLIERS):
@@ -99,7 +103,8 @@ def offer_at(
     """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest."""
     charged = model.replace(costs=multiplier * (model.costs - model.costs.min()))
     bracket = Bracket(Problem(charged)).narrow(tol, Budget(work, Deadline(deadline.left(0.6))))
-    low, agent = bracket.low + multiplier * model.costs.min(), PlaneAgent.of(bracket)
+    low = bracket.low + multiplier * model.costs.min()
+    agent = PlaneAgent.of(bracket)
     if agent is None:
         return low, None
     offer = _offer(model, agent, deadline)

@@ -35,8 +35,11 @@ class IndexAgent(Agent):
     """The look that most lowers its own chain's cost to go, by the plane agent of each chain."""
 
     def __init__(self, model: SensorModel, chains: Sequence[PlaneAgent]) -> None:
-        self.model, self.n_states, self.n_sensors = model, model.n_states, model.n_sensors
-        self.chains, self._factors = list(chains), independent_chains(model)
+        self.model = model
+        self.n_states = model.n_states
+        self.n_sensors = model.n_sensors
+        self.chains = list(chains)
+        self._factors = independent_chains(model)
         self.nanoseconds = sum(3 * agent.nanoseconds for agent in self.chains)
         for factor, agent in zip(self._factors, self.chains, strict=True):
             agent.check_fits(factor.model)
@@ -63,14 +66,16 @@ def independent_chains(model: SensorModel) -> list[Chain]:
     sizes.append(model.n_states // before)
     chains = []
     for digits in np.unravel_index(np.arange(model.n_states), sizes):
-        marginal, first = np.eye(digits.max() + 1)[digits], np.unique(digits, return_index=True)[1]
+        marginal = np.eye(digits.max() + 1)[digits]
+        first = np.unique(digits, return_index=True)[1]
         own = [
             index
             for index, sensor in enumerate(model.sensors)
             if np.ptp(sensor.matrix, axis=0).any() and np.array_equal(sensor.matrix, sensor.matrix[first][digits])
         ]
         sensors = [Sensor(model.sensors[index].matrix[first], cost=model.sensors[index].cost) for index in own]
-        transition, start = model.transition[first] @ marginal, model.start @ marginal
+        transition = model.transition[first] @ marginal
+        start = model.start @ marginal
         chain = SensorModel(transition, [np.ones((len(first), 1)), *sensors], start=start, objective=model.objective)
         chains.append(Chain(chain, own, marginal))
     return chains
@@ -83,7 +88,8 @@ def _separates(model: SensorModel, size: int) -> bool:
         cube = sensor.matrix.reshape(size, rest, -1)
         if np.ptp(cube, axis=0).any() and np.ptp(cube, axis=1).any():
             return False
-    moves, start = model.transition.reshape(size, rest, size, rest), model.start.reshape(size, rest)
+    moves = model.transition.reshape(size, rest, size, rest)
+    start = model.start.reshape(size, rest)
     pairs = [
         (model.transition, [moves[:, 0].sum(axis=2), moves[0].sum(axis=1)]),
         (model.start, [start.sum(axis=1), start.sum(axis=0)]),

@@ -27,9 +27,12 @@ class PlaneAgent(Agent):
         self, planes: ArrayLike, sensors: ArrayLike, n_sensors: int, fingerprint: str, low: float, high: float
     ) -> None:
         self.planes = as_finite(planes, (None, None), "planes")
-        self.n_states, self.n_sensors = self.planes.shape[1], as_count(n_sensors, "n_sensors")
+        self.n_states = self.planes.shape[1]
+        self.n_sensors = as_count(n_sensors, "n_sensors")
         self.sensors = as_indices(sensors, n_sensors, "sensors").reshape(len(self.planes))
-        self.fingerprint, self.low, self.high = fingerprint, as_number(low, "low"), as_number(high, "high")
+        self.fingerprint = fingerprint
+        self.low = as_number(low, "low")
+        self.high = as_number(high, "high")
         self.nanoseconds = 50 + 5 * self.planes.size**0.5
         self._shelves = shelve(self.planes, similar_together(self.planes))
 

@@ -46,7 +46,8 @@ def solve(
             `seconds` it defaults to 1e11, about 20 s.
         interruptible: On Ctrl-C, return the best so far.
     """
-    tol, deadline = as_number(tol, "tol", least=0), Deadline(seconds)
+    tol = as_number(tol, "tol", least=0)
+    deadline = Deadline(seconds)
     work = as_number(work, "work", least=0) if work is not None else DEFAULT_WORK if seconds is None else math.inf
     with working("Solving"):
         if budget is not None:
@@ -90,7 +91,8 @@ class _Search:
 
     def finish(self, deadline: Deadline) -> Solution:
         """Return the best agent. Where the bracket is wide, a baseline might be, so they are tried too."""
-        planes, low = PlaneAgent.of(self.bracket), self.bracket.low
+        planes = PlaneAgent.of(self.bracket)
+        low = self.bracket.low
         if planes:
             self.scored.append((planes, Estimate.bracket(low, planes.high)))
         if self.known - low > max(1e-5, _NOISE * abs(low)):

@@ -47,7 +47,8 @@ class _Curve:
             self.plateaus.append(_Plateau(np.nextafter(threshold, -1), threshold, math.inf))
             return
         seen = visited.beliefs[visited.weights > _UNSEEN, 0].astype(np.float32).astype(float)
-        first, last = (seen[seen < threshold].max(initial=-math.inf), seen[seen >= threshold].min(initial=math.inf))
+        first = seen[seen < threshold].max(initial=-math.inf)
+        last = seen[seen >= threshold].min(initial=math.inf)
         self.plateaus.append(_Plateau(first, last, visited.high))
 
     def best(self) -> _Plateau:
@@ -72,7 +73,8 @@ def optimal_threshold(model: SensorModel, *, seconds: float | None = None) -> Th
 
     The search zooms in on the best of a grid. `solve` supplies the proof that nothing is better.
     """
-    case, deadline = special_case(model), Deadline(seconds)
+    case = special_case(model)
+    deadline = Deadline(seconds)
     inner = np.concatenate([case.r0([0, 1]), case.r1([0, 1])])
     curves = [_Curve(model, above, deadline) for above in case.sensors]
     with working("Searching thresholds"):

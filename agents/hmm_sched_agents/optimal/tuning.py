@@ -33,7 +33,8 @@ def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict
     if model.n_sensors == 1:
         return agents
     agents["alternating"] = AlternatingAgent(range(model.n_sensors))
-    agents["random"], agents["greedy"] = RandomAgent(model, seed=0), GreedyAgent(model)
+    agents["random"] = RandomAgent(model, seed=0)
+    agents["greedy"] = GreedyAgent(model)
     if len(set(model.costs)) > 1:
         agents["tuned-greedy"] = tuned_greedy(model, seconds=deadline.left(0.5))
     if model.sleep is not None and not all(sensor.is_sleep for sensor in model.sensors):
@@ -41,10 +42,8 @@ def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict
     if why_not_special(model) is None:
         above, below = special_case(model).sensors
         agents["threshold-0.5"] = ThresholdAgent(0.5, above=above, below=below)
-        agents["eq114"], agents["best-threshold"] = (
-            Eq114Agent(model),
-            optimal_threshold(model, seconds=deadline.left()),
-        )
+        agents["eq114"] = Eq114Agent(model)
+        agents["best-threshold"] = optimal_threshold(model, seconds=deadline.left())
     return agents
 
 
@@ -108,5 +107,6 @@ def _descend(loss: Callable[[int], float], period: int, longest: int) -> int:
     stride = max(1, period // 4)
     while stride >= max(1, period // 32):
         best = min((each for each in (period, period + stride, period - stride) if 1 <= each <= longest), key=loss)
-        stride, period = stride // 2 if best == period else stride, best
+        stride = stride // 2 if best == period else stride
+        period = best
     return period

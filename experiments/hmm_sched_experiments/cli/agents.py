@@ -48,7 +48,8 @@ def compare(
         return print_json(
             {"model": model.name, "objective": model.objective, "sensors": model.sensor_names, "agents": records}
         )
-    optimum, has_threshold = abs(table.loss[table.name == "optimal"].item()), "gap_to_threshold" in table
+    optimum = abs(table.loss[table.name == "optimal"].item())
+    has_threshold = "gap_to_threshold" in table
     say(
         f"{model.name or source}: average {model.objective.replace('_', ' ')}{' plus cost' * bool(model.costs.any())}",
         "",
@@ -152,10 +153,8 @@ def train(
     from hmm_sched_agents.optimal.regrets import excess
 
     o.check_outputs([source], out)
-    model, own = (
-        o.open_model(source, parameters, objective),
-        {"steps": steps, "seconds": seconds, "seed": seed, "keep": keep},
-    )
+    model = o.open_model(source, parameters, objective)
+    own = {"steps": steps, "seconds": seconds, "seed": seed, "keep": keep}
     with keeping_stdout_clean():
         agent = library.train(model, algorithm, **{**own, "tensorboard": tensorboard, **o.parse_pairs(settings)})
     if out:

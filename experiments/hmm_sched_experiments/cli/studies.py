@@ -50,7 +50,8 @@ def grid(
     from hmm_sched_experiments.report.statistics import summarise
 
     results = run_grid(file, out=out, workers=workers, cluster=cluster, shard=shard)
-    report, failed = Path(results.attrs["folder"]) / "report.html", results[results.status == "failed"]
+    report = Path(results.attrs["folder"]) / "report.html"
+    failed = results[results.status == "failed"]
     if as_json:
         print_json({"report": str(report), "runs": results.to_dict("records")})
     else:
@@ -79,7 +80,9 @@ def entropy(
     """Bracket the entropy rate and the estimation entropy under each fixed sensor."""
     from hmm_sched_env import entropy_rate, estimation_entropy
 
-    model, unit, scale = (o.open_model(source, parameters), "bits" if bits else "nats", math.log(2) if bits else 1.0)
+    model = o.open_model(source, parameters)
+    unit = "bits" if bits else "nats"
+    scale = math.log(2) if bits else 1.0
     is_index = sensor is not None and sensor.isdecimal() and sensor not in model.sensor_names
     chosen = range(model.n_sensors) if sensor is None else [model.index_of(int(sensor) if is_index else sensor)]
     rows = []

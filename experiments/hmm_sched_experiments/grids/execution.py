@@ -30,10 +30,8 @@ def execute(run: Run) -> dict[str, Any]:
     began = time.perf_counter()
     agent = _make_agent(run)
     seconds = time.perf_counter() - began
-    loss, optimum = (
-        agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed),
-        agents.optimal_loss(run.model),
-    )
+    loss = agents.evaluate(run.model, agent, steps=run.evaluation_steps, seed=run.seed)
+    optimum = agents.optimal_loss(run.model)
     versions = {package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules}
     return {
         "model": run.model.fingerprint,

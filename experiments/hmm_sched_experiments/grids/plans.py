@@ -161,7 +161,8 @@ def _choices(task: _TaskData) -> dict[str, list[Any]]:
 def _expand(task: _TaskData, folder: Path) -> Iterator[tuple[str, SensorModel]]:
     """Yield a named model for each combination of the task's parameters."""
     is_file = task.task.lower() not in task_names() and Path(task.task).suffix != ""
-    choices, name = _choices(task), task.name or (task.task if is_file else task.task.lower())
+    choices = _choices(task)
+    name = task.name or (task.task if is_file else task.task.lower())
     for values in itertools.product(*choices.values()):
         parameters = dict(zip(choices, values, strict=True))
         shown = ", ".join(

@@ -71,7 +71,9 @@ def results_table(results: list[dict[str, Any]]) -> pd.DataFrame:
 def _figures(result: dict[str, Any]) -> dict[str, Any]:
     if result["status"] != "done":
         return {}
-    loss, regret, optimum = result["loss"], result["regret"], result["optimum"]["value"]
+    loss = result["loss"]
+    regret = result["regret"]
+    optimum = result["optimum"]["value"]
     return {
         "loss": loss["value"],
         "low": loss["low"],

@@ -85,7 +85,8 @@ def _imports(module: str, file: Path) -> list[str]:
         tree = ast.parse(file.read_bytes())
     except SyntaxError as error:
         raise ValueError(f"{file.name}, line {error.lineno}: {error.msg}") from None
-    package, names = (module if file.name == "__init__.py" else module.rpartition(".")[0]).split("."), []
+    package = (module if file.name == "__init__.py" else module.rpartition(".")[0]).split(".")
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]

@@ -50,7 +50,8 @@ def stop_children() -> None:
 def _serve() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a learner prints must not mix with the results.
-    requests, runs = os.fdopen(os.dup(0), "rb"), queue.Queue[Any]()
+    requests = os.fdopen(os.dup(0), "rb")
+    runs = queue.Queue[Any]()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     from hmm_sched_experiments.grids.execution import execute
 

@@ -22,7 +22,8 @@ _NUMBER = {  # by decimal mark
 def fault(column: pd.Series, rows: np.ndarray, problem: str) -> ValueError:
     """Return the error for the first of `rows` in a column whose index has the line numbers."""
     row = int(np.argmax(rows))
-    line, cell = column.index.get_level_values("line")[row], column.iloc[row]
+    line = column.index.get_level_values("line")[row]
+    cell = column.iloc[row]
     shown = "nothing" if pd.isna(cell) or cell == "" else quoted(as_name(cell))
     return ValueError(f"line {line}: column {quoted(column.name)} has {shown}{problem}")
 

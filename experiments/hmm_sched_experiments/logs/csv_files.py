@@ -92,7 +92,9 @@ def _body(
     places = [_place(name, titles) for name in names]
     has_padding = bool(keys) or len(places) < len(titles)
     rows: dict[int, tuple[str, ...]] = {}
-    width, places, blank = len(titles) + has_row_names, [place + has_row_names for place in places], None
+    width = len(titles) + has_row_names
+    places = [place + has_row_names for place in places]
+    blank = None
     for row in reader:
         line = skipped + reader.line_num
         if not "".join(row).strip():

@@ -49,11 +49,13 @@ def fit_log(
     if isinstance(sensors, str) or not sensors:
         raise ValueError("sensors must list at least one column")
     costs = sensors if isinstance(sensors, Mapping) else dict.fromkeys(sensors)
-    log, bins = read_log(path, list(sensors), label=label, **layout), as_count(bins, "bins", least=2)
+    log = read_log(path, list(sensors), label=label, **layout)
+    bins = as_count(bins, "bins", least=2)
     with blaming(path):
         outlines = [_outline(log[name], cost or 0.0, bins) for name, cost in costs.items()]
         if label is None:
-            labels, names = None, [f"{HIDDEN}{k}" for k in range(min(as_count(states, "states"), 5000))]
+            labels = None
+            names = [f"{HIDDEN}{k}" for k in range(min(as_count(states, "states"), 5000))]
         else:
             names = _names(log[label])
             labels = indices_of(log[label], names, len(names))

@@ -32,19 +32,19 @@ class Recording:
         self._log, self._readings = read_for(model, path, label=label, **layout)
         self._rows = np.flatnonzero(self._log.index.get_level_values("line") != NO_LINE)
         self._labels: IntArray | None = None
-        self._label_names, self._meanings = list(model.states), np.eye(model.n_states)  # states by labels
+        self._label_names = list(model.states)  # states by labels
+        self._meanings = np.eye(model.n_states)
         if label is not None:
             with naming_the_line(path, self._log):
                 self._labels = self._code_labels(self._log[label])[self._rows]
 
     def play(self, agent: AgentLike) -> tuple[IntArray, FloatArray]:
         """Return the sensor chosen at each logged step, and the belief after it."""
-        sensors, beliefs = np.empty(len(self._rows), np.int64), np.empty((len(self._rows), self.model.n_states))
-        steps, scheduler, last = (
-            self._log.index.get_level_values("step")[self._rows],
-            Scheduler(self.model, agent),
-            -1,
-        )
+        sensors = np.empty(len(self._rows), np.int64)
+        beliefs = np.empty((len(self._rows), self.model.n_states))
+        steps = self._log.index.get_level_values("step")[self._rows]
+        scheduler = Scheduler(self.model, agent)
+        last = -1
         with naming_the_line(self._path, self._log):
             for k, (row, step) in enumerate(zip(self._rows.tolist(), steps.tolist(), strict=True)):
                 if step == 0:
@@ -52,7 +52,8 @@ class Recording:
                 elif step > last + 1:
                     scheduler.skip(step - last - 1)
                 sensors[k] = sensor = scheduler.choose()
-                reading, last = self._readings.item(row, sensor), step
+                reading = self._readings.item(row, sensor)
+                last = step
                 try:
                     scheduler.observe(None if reading == NOT_READ else reading)
                 except ValueError as error:
@@ -68,7 +69,8 @@ class Recording:
         scores["loss"] = self.model.uncertainty(beliefs).mean() + scores["cost"]
         scores["accuracy"] = scores["log_loss"] = np.nan
         if self._labels is not None and (self._labels >= 0).any():
-            chances, truth = beliefs[self._labels >= 0] @ self._meanings, self._labels[self._labels >= 0]
+            chances = beliefs[self._labels >= 0] @ self._meanings
+            truth = self._labels[self._labels >= 0]
             scores["accuracy"] = (chances.argmax(axis=1) == truth).mean()
             scores["log_loss"] = -np.log(np.maximum(chances[np.arange(len(truth)), truth], _LEAST_CHANCE)).mean()
         return scores

@@ -55,11 +55,13 @@ def read_log(
             runs = pd.factorize(cells[run].str.strip().replace("", None))[0]
             if (runs < 0).any():
                 raise fault(cells[run], runs < 0, "; every row needs a run")
-            cells, runs = cells.iloc[np.argsort(runs, kind="stable")], np.sort(runs)
+            cells = cells.iloc[np.argsort(runs, kind="stable")]
+            runs = np.sort(runs)
         table = pd.DataFrame(
             {name: cells[name] if name in (run, time) else as_values(cells[name], separator) for name in cells}
         )
-        starts, places = np.diff(runs, prepend=-1) > 0, np.arange(len(table))
+        starts = np.diff(runs, prepend=-1) > 0
+        places = np.arange(len(table))
         if time is not None:
             places, step = _place_in_time(cells[time], as_seconds(cells[time], separator, time_format), starts, step)
     table = _one_row_a_step(table, places, starts)
@@ -95,12 +97,16 @@ def _place_in_time(
 @kernel
 def _count_steps(gaps: FloatArray, starts: BoolArray) -> IntArray:
     """Round each gap to whole steps. Gaps too short to count add up, so a fast log still keeps time."""
-    places, place, behind, merged = np.empty(len(gaps), np.int64), -1, 0.0, False
+    places = np.empty(len(gaps), np.int64)
+    place = -1
+    behind = 0.0
+    merged = False
     for row in range(len(gaps)):
         behind += gaps[row]
         steps = 1 if starts[row] else int(np.rint(behind))
         if steps > 0:
-            place, behind = place + steps, behind - steps if merged and not starts[row] else 0.0
+            place = place + steps
+            behind = behind - steps if merged and not starts[row] else 0.0
         places[row], merged = place, steps <= 0
     return places
 
@@ -108,7 +114,8 @@ def _count_steps(gaps: FloatArray, starts: BoolArray) -> IntArray:
 def _one_row_a_step(table: pd.DataFrame, places: IntArray, starts: BoolArray) -> pd.DataFrame:
     """Merge rows that share a place, keeping each column's last value, and fill gaps with unread rows."""
     steps = np.arange(places[-1] + 1)
-    lines, runs = np.full(len(steps), NO_LINE), np.searchsorted(places[starts], steps, side="right") - 1
+    lines = np.full(len(steps), NO_LINE)
+    runs = np.searchsorted(places[starts], steps, side="right") - 1
     lines[places] = table.index
     table = table.set_axis(places) if np.diff(places).all() else table.groupby(places).last()
     index = pd.MultiIndex.from_arrays([runs, steps - places[starts][runs], lines], names=["run", "step", "line"])

@@ -38,16 +38,19 @@ class BeliefGrid:
         beliefs = np.column_stack([self.points, 1 - self.points])
         after = [model.outcomes(beliefs, sensor) for sensor in (0, 1)]
         places = np.interp([each.belief[..., 0] for each in after], self.points, np.arange(size))
-        left, chances = np.minimum(places.astype(int), size - 2), np.array([each.probability for each in after])
+        left = np.minimum(places.astype(int), size - 2)
+        chances = np.array([each.probability for each in after])
         self._targets = np.concatenate([left, left + 1], axis=2)
         self._flows = np.concatenate([chances * (left + 1 - places), chances * (places - left)], axis=2)
         self._losses = model.expected_loss(beliefs)
 
     def loss(self, threshold: float, above: int) -> float:
         size = len(self.points)
-        rows, sensors = np.arange(size), np.where(self.points >= threshold, above, 1 - above)
+        rows = np.arange(size)
+        sensors = np.where(self.points >= threshold, above, 1 - above)
         entries = (self._flows[sensors, rows].ravel(), self._targets[sensors, rows].ravel(), 4 * np.arange(size + 1))
-        moves, law = sparse.csc_array(entries, (size, size)), np.full(size, 1 / size)
+        moves = sparse.csc_array(entries, (size, size))
+        law = np.full(size, 1 / size)
         for _ in range(2000):
             before, law = law, 0.2 * law + 0.8 * (moves @ law)
             if np.abs(law - before).sum() < 1e-9:
@@ -80,7 +83,8 @@ def sweep(count: int, seed: int) -> dict[str, Any]:
 
 def _examine(parameters: FloatArray) -> dict[str, Any]:
     model = noisy_model(parameters)
-    solution, fine = solve(model, tol=OPTIMAL / 2, work=2e9), BeliefGrid(model, _FINE)
+    solution = solve(model, tol=OPTIMAL / 2, work=2e9)
+    fine = BeliefGrid(model, _FINE)
     switches = [
         each.low for each in policy_intervals(model, solution.agent) if fine.points[0] < each.low < fine.points[-1]
     ]

@@ -25,8 +25,11 @@ _UNCONDITIONAL = "The thesis weighs each reading by its long-run frequency, but 
 def examples() -> list[dict[str, Any]]:
     """Return each example's printed, recomputed and true average entropy, and its true error rate."""
     model = two_state_model()
-    case, chain, m0 = special_case(model), model.transition, model.sensors[0].matrix
-    fixed_0, fixed_1 = _series(0, case.r0, 3 / 4) / 4, _series(1, case.r1, 3 / 4) / 4
+    case = special_case(model)
+    chain = model.transition
+    m0 = model.sensors[0].matrix
+    fixed_0 = _series(0, case.r0, 3 / 4) / 4
+    fixed_1 = _series(1, case.r1, 3 / 4) / 4
 
     def both(z: float) -> Any:
         return case.r1(case.r0(z))
@@ -94,7 +97,8 @@ def _example(
     note: str = "",
     printed_error: float | None = None,
 ) -> dict[str, Any]:
-    loss, law = evaluate(model, agent), invariant_measure(model, agent)
+    loss = evaluate(model, agent)
+    law = invariant_measure(model, agent)
     return {
         "example": number,
         "title": title,

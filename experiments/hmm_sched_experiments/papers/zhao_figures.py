@@ -20,13 +20,15 @@ from hmm_sched_env.arrays import FloatArray
 from hmm_sched_experiments.plots.beliefs import plot_policy
 from hmm_sched_experiments.plots.canvas import BLUE, GREY, ORANGE, panels
 
-POSITIVE, NEGATIVE = (0.9, 0.85, 0.3, 0.2), (0.1, 0.2, 0.3, 0.2)
+POSITIVE = (0.9, 0.85, 0.3, 0.2)
+NEGATIVE = (0.1, 0.2, 0.3, 0.2)
 _STEPS = 12
 
 
 def figures() -> list[tuple[str, Figure]]:
     """Return each figure with its caption."""
-    case, flipping = special_case(two_state_model(*POSITIVE)), special_case(two_state_model(*NEGATIVE))
+    case = special_case(two_state_model(*POSITIVE))
+    flipping = special_case(two_state_model(*NEGATIVE))
     # The thesis draws the orbit of 0 taking sensor 1 three times.
     threshold = float(case.orbit(0, 3, threshold=np.inf)[2:].mean())
     from_0, from_1 = (case.orbit(z, _STEPS, threshold=threshold) for z in (0, 1))
@@ -48,7 +50,8 @@ def figures() -> list[tuple[str, Figure]]:
 
 def threshold_figure() -> Figure:
     """Draw the example's loss against the threshold, and the invariant measure of the best one."""
-    model, thresholds = two_state_model(), np.linspace(0, 1, 401)
+    model = two_state_model()
+    thresholds = np.linspace(0, 1, 401)
     figure, (curve, law) = panels(1, 2, 9, 3)
     curve.plot(
         thresholds, [loss.value for loss in threshold_losses(model, thresholds)], color=BLUE, drawstyle="steps-mid"
@@ -68,7 +71,8 @@ def _curve(case: SpecialCase, orbits: list[FloatArray], threshold: float | None 
     if not orbits:
         _mark(ax, 1 - case.fixed_points[0], "1 − μ0")
     for orbit in orbits:
-        shade, points = ORANGE if orbit[0] == 0 else BLUE, np.column_stack([orbit, binary_entropy(orbit)])
+        shade = ORANGE if orbit[0] == 0 else BLUE
+        points = np.column_stack([orbit, binary_entropy(orbit)])
         ax.plot(*points.T, "o", color=shade, markersize=4, label=f"orbit of {orbit[0]:.0f}")
         for start, end in itertools.pairwise(points[:8]):
             style = {"arrowstyle": "->", "color": shade, "connectionstyle": "arc3,rad=0.25", "linewidth": 0.8}

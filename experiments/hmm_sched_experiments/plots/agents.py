@@ -15,7 +15,8 @@ from hmm_sched_experiments.plots.canvas import BLUE, GREEN, GREY, axes, colour, 
 
 def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw the losses of a `compare` table as bars with their bounds."""
-    ax, rows = axes(ax, height=1.2 + 0.28 * len(table)), np.arange(len(table))
+    ax = axes(ax, height=1.2 + 0.28 * len(table))
+    rows = np.arange(len(table))
     colours = [GREEN if name == "optimal" else BLUE if name in ALGORITHMS else GREY for name in table.name]
     errors = np.maximum(0, [table.loss - table.low, table.high - table.loss])
     bars = ax.barh(rows, table.loss, 0.7, xerr=errors, color=colours, error_kw={"linewidth": 1})
@@ -29,7 +30,9 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 def plot_sensor_use(model: SensorModel, table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw each agent's share of steps on each sensor, from a `compare` table."""
-    ax, rows, left = axes(ax, height=1.2 + 0.28 * len(table)), np.arange(len(table)), np.zeros(len(table))
+    ax = axes(ax, height=1.2 + 0.28 * len(table))
+    rows = np.arange(len(table))
+    left = np.zeros(len(table))
     for name, shade in zip(model.sensor_names, sensor_colours(model), strict=True):
         ax.barh(rows, table[f"share:{name}"], 0.7, left=left, color=shade, label=plain(name))
         left = left + table[f"share:{name}"].to_numpy()

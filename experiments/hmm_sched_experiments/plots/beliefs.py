@@ -43,7 +43,8 @@ def _draw(
 ) -> Axes:
     ax, floor = axes(ax), np.zeros(_BINS + 1)
     for group in np.unique(groups):
-        points, weights = measure.points[groups == group], measure.weights[groups == group]
+        points = measure.points[groups == group]
+        weights = measure.weights[groups == group]
         if model.n_states == 2:
             heights = np.bincount(np.rint(points[:, 0] * _BINS).astype(int), weights, _BINS + 1)
             places = np.linspace(0, 1, _BINS + 1)[heights > 0]

@@ -10,10 +10,12 @@ from hmm_sched_experiments.plots.canvas import BLUE, axes, colour, plain, sensor
 
 def plot_timeline(model: SensorModel, timeline: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw one agent's `replay_timeline`: its belief, its looks, and the label where there is one."""
-    ax, steps = axes(ax, 9, 2.6), np.arange(len(timeline))
+    ax = axes(ax, 9, 2.6)
+    steps = np.arange(len(timeline))
     shown = [1] if model.n_states == 2 else range(min(model.n_states, 8))
     for state in shown:
-        name, shade = model.states[state], BLUE if model.n_states == 2 else colour(state)
+        name = model.states[state]
+        shade = BLUE if model.n_states == 2 else colour(state)
         ax.plot(steps, timeline[f"belief:{name}"], color=shade, linewidth=0.9, label=plain(f"belief in {name}"))
         if "label" in timeline:
             truth = plain(f"truly {name}") if model.n_states == 2 else None

@@ -23,7 +23,8 @@ _MOST_PLOTTED_TASKS, _MOST_POLICIES = 40, 9
 
 def write_report(folder: Path, title: str, results: list[dict[str, Any]]) -> None:
     table = results_table(results)
-    summary, agents = summarise(table), list(table.agent.unique())
+    summary = summarise(table)
+    agents = list(table.agent.unique())
     sections = []
     for number, (task, rows) in enumerate(summary.groupby("task", sort=False)):
         runs = [run for run in results if run["task"] == task and run["status"] == "done"]

@@ -17,7 +17,8 @@ def interquartile_mean(strata: Sequence[FloatArray]) -> tuple[float, float, floa
 
     A stratum of one score says nothing about the spread, so the interval is then NaN.
     """
-    rng, value = np.random.default_rng(0), float(trim_mean(np.concatenate(strata), 0.25))
+    rng = np.random.default_rng(0)
+    value = float(trim_mean(np.concatenate(strata), 0.25))
     if min(map(len, strata)) < 2:
         return value, np.nan, np.nan
     resampled = np.hstack([rng.choice(scores, (_RESAMPLES, len(scores))) for scores in strata])
