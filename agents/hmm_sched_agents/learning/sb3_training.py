@@ -182,8 +182,8 @@ def _private_torch() -> Iterator[None]:
     """Set PyTorch up for small networks, and afterwards put back all that this and SB3's seeding change."""
     threads = torch.get_num_threads()
     validates = Distribution._validate_args
-    python_state = random.getstate()  # noqa: NPY002
-    numpy_state = np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()  # noqa: NPY002
     torch.set_num_threads(1)
     Distribution.set_default_validate_args(False)
     try:

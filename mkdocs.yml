@@ -1,0 +1,48 @@
+site_name: hmm-sched
+site_description: Sensor scheduling for hidden Markov models
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., agents, experiments]
+          options:
+            show_root_heading: true
+            show_source: false
+            merge_init_into_class: true
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+nav:
+  - index.md
+  - Simulate:
+      - models.md
+      - tasks.md
+      - environments.md
+  - Score:
+      - agents.md
+      - solver.md
+  - Train:
+      - training.md
+      - rl-tools.md
+      - grids.md
+  - Real sensors:
+      - tutorial.md
+      - logs.md
+  - Theory:
+      - maths.md
+      - bounds.md
+      - papers.md
+  - Reference:
+      - commands.md
+      - api.md
+      - speed.md
+      - code-map.md
