@@ -20,21 +20,19 @@ _ATANH_SERIES = (  # 2 atanh(r) / r in powers of r squared: the minimax fit of S
 def times_own_log(x: FloatArray) -> FloatArray:
     """Return x log x to within rounding, and 0 at 0.
 
-    With x = m 2^e and m near 1, log x = e log 2 + 2 atanh(r) for r = (m - 1) / (m + 1). Two short loops
-    keep the processor busier than one long chain does.
+    With x = m 2^e and m near 1, log x = e log 2 + 2 atanh(r) for r = (m - 1) / (m + 1).
     """
     out = np.empty(len(x))
     bits = x.view(np.int64)
     c = _ATANH_SERIES
     for i in range(len(x)):
-        mantissa = np.int64((bits[i] + (_ONE - _ROOT_HALF) & 2**52 - 1) + _ROOT_HALF).view(np.float64)
-        out[i] = (mantissa - 1) / (mantissa + 1)
-    for i in range(len(x)):
-        biased = np.uint64(bits[i] + (_ONE - _ROOT_HALF)) >> np.uint64(52)
-        exponent = np.uint64(biased | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
-        square = out[i] * out[i]
+        shifted = bits[i] + (_ONE - _ROOT_HALF)
+        mantissa = np.int64((shifted & 2**52 - 1) + _ROOT_HALF).view(np.float64)
+        exponent = np.uint64(np.uint64(shifted) >> np.uint64(52) | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
+        ratio = (mantissa - 1) / (mantissa + 1)
+        square = ratio * ratio
         fourth = square * square
         even = c[0] + fourth * (c[2] + fourth * (c[4] + fourth * c[6]))
         odd = c[1] + fourth * (c[3] + fourth * (c[5] + fourth * c[7]))
-        out[i] = x[i] * exponent * np.log(2.0) + x[i] * out[i] * (even + square * odd)
+        out[i] = x[i] * (exponent * np.log(2.0) + ratio * (even + square * odd))
     return out

@@ -24,7 +24,7 @@ def render(mode: str | None, worlds: Worlds, row: int, sensor: int | None) -> An
     if mode is None:
         return None
     model, belief = worlds.model, worlds.beliefs[row]
-    _, state, reading = worlds.hidden.item(row)
+    state, reading = worlds.hidden.item(row)
     caption = "start"
     if sensor is not None:
         used = model.sensors[sensor]

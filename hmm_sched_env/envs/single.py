@@ -52,7 +52,7 @@ class SensorEnv(gym.Env[Observation, Any]):
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         observation = self._worlds.reset(seed)[0]
         self._sensor = None
-        return observation, {"state": self._worlds.hidden.item(0)[1], "reading": -1}
+        return observation, {"state": self._worlds.hidden.item(0)[0], "reading": -1}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         try:
@@ -63,7 +63,7 @@ class SensorEnv(gym.Env[Observation, Any]):
             sensor = int(batch[0])
         observations, rewards = self._worlds.step(batch)
         self._sensor = sensor
-        _, state, reading = self._worlds.hidden.item(0)
+        state, reading = self._worlds.hidden.item(0)
         return observations[0], rewards.item(), False, False, {"state": state, "reading": reading}
 
     def render(self) -> Any:

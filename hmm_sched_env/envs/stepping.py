@@ -11,7 +11,7 @@ from hmm_sched_env.compiled import inlined, kernel
 from hmm_sched_env.envs.sampling import Sampler, draw, next_bits
 from hmm_sched_env.products import product
 
-HIDDEN = np.dtype([("stream", np.uint64), ("state", np.uint32), ("reading", np.uint32)])
+HIDDEN = np.dtype([("state", np.uint32), ("reading", np.uint32)])
 
 
 class WorldArrays(NamedTuple):
@@ -19,17 +19,17 @@ class WorldArrays(NamedTuple):
 
     tables: Tables
     sampler: Sampler  # the transition's rows, then each sensor's, then the start
+    streams: NDArray[np.uint64]  # (worlds,)
     hidden: NDArray[np.void]  # (worlds,) of type HIDDEN
     beliefs: FloatArray  # (worlds, states)
 
 
 @kernel
-def draw_starts(sampler: Sampler, hidden: NDArray[np.void], rows: IntArray) -> None:
+def draw_starts(sampler: Sampler, streams: NDArray[np.uint64], hidden: NDArray[np.void], rows: IntArray) -> None:
     """Give each of `rows` a hidden state from the sampler's last law."""
     for row in rows:
-        world = hidden[row]
-        world["stream"], bits = next_bits(world["stream"])
-        world["state"] = draw(sampler, np.uint64(len(sampler.laws) - 1), bits)
+        streams[row], bits = next_bits(streams[row])
+        hidden[row]["state"] = draw(sampler, np.uint64(len(sampler.laws) - 1), bits)
 
 
 @kernel
@@ -37,21 +37,16 @@ def advance(
     arrays: WorldArrays, sensors: IntArray, observations: Observation, rewards: FloatArray, first: int, last: int
 ) -> None:
     """Step worlds `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
-    tables, sampler, hidden, beliefs = arrays
+    tables, sampler, streams, hidden, beliefs = arrays
     n = beliefs.shape[1]
     block = max(48, 1536 // n // 6 * 6)  # A block's passes stay in the cache.
+    bits = np.empty((2, min(block, last - first)), np.uint64)
     for top in range(first, last, block):
         bottom = min(top + block, last)
         rows = beliefs[top:bottom]
         worlds = hidden[top:bottom]
         chosen = sensors[top:bottom]
-        # Two short loops, so that the processor overlaps many worlds' draws.
-        for row in range(len(rows)):
-            worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
-            worlds[row]["state"] = draw(sampler, np.uint64(worlds[row]["state"]), bits)
-        for row in range(len(rows)):
-            worlds[row]["stream"], bits = next_bits(worlds[row]["stream"])
-            worlds[row]["reading"] = draw(sampler, np.uint64((chosen[row] + 1) * n + worlds[row]["state"]), bits)
+        _draw_steps(sampler, n, chosen, streams[top:bottom], worlds, bits)
         predicted = product(rows, tables.transition)
         if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
             _condition_rows(tables, predicted, chosen, worlds, rows)
@@ -65,6 +60,20 @@ def advance(
         shown = observations[top:bottom].reshape(rows.size)
         for i in range(rows.size):
             shown[i] = exact[i]
+
+
+@inlined
+def _draw_steps(
+    sampler: Sampler, n: int, sensors: IntArray, streams: NDArray[np.uint64], hidden: NDArray[np.void], bits: np.ndarray
+) -> None:
+    """Move each chain and draw its reading, in short loops, so that the processor overlaps many worlds."""
+    for row in range(len(streams)):
+        stream, bits[0, row] = next_bits(streams[row])
+        streams[row], bits[1, row] = next_bits(stream)
+    for row in range(len(streams)):
+        hidden[row]["state"] = draw(sampler, np.uint64(hidden[row]["state"]), bits[0, row])
+    for row in range(len(streams)):
+        hidden[row]["reading"] = draw(sampler, np.uint64((sensors[row] + 1) * n + hidden[row]["state"]), bits[1, row])
 
 
 @inlined

@@ -134,7 +134,8 @@ class SensorVectorEnv(VectorEnv):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             raise RuntimeError(f"environment {ended.argmax()} has ended; reset it with options={{'reset_mask': ...}}")
         self._clock += 1
-        streams = self._worlds.hidden["stream"][ended]
+        streams = self._worlds.streams[ended]
         _, rewards = self._worlds.step(sensors)
-        self._worlds.hidden["stream"][ended], rewards[ended] = streams, 0.0
+        self._worlds.streams[ended] = streams
+        rewards[ended] = 0.0
         return self._restart(ended), rewards

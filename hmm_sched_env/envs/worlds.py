@@ -28,7 +28,8 @@ class Worlds:
 
     Attributes:
         beliefs: The `float64` beliefs, worlds by states, updated in place.
-        hidden: Each world's `state`, last `reading` and random `stream`.
+        hidden: Each world's `state` and last `reading`.
+        streams: The state of each world's random stream.
     """
 
     def __init__(self, model: SensorModel, count: int, *, reward: str = "realised", threads: int | None = None) -> None:
@@ -42,7 +43,7 @@ class Worlds:
         self.threads = default_threads() if threads is None else as_count(threads, "threads")
         self.beliefs = aligned(np.broadcast_to(model.start, (count, model.n_states)))
         self.hidden = np.zeros(count, stepping.HIDDEN)
-        self.hidden["stream"] = seeded_streams(None, count)
+        self.streams = seeded_streams(None, count)
         self._bind()
 
     def reset(self, seed: Seed = None, mask: BoolArray | None = None) -> Observation:
@@ -52,11 +53,11 @@ class Worlds:
             if len(seed) != self.count:
                 raise ValueError(f"got {len(seed)} seeds for {self.count} environments")
             seeded = [row for row in rows.tolist() if seed[row] is not None]
-            self.hidden["stream"][seeded] = [seeded_streams(seed[row], 1)[0] for row in seeded]
+            self.streams[seeded] = [seeded_streams(seed[row], 1)[0] for row in seeded]
         elif seed is not None:
-            self.hidden["stream"][rows] = seeded_streams(seed, self.count)[rows]
+            self.streams[rows] = seeded_streams(seed, self.count)[rows]
         self.beliefs[slice(None) if mask is None else rows] = self.model.start
-        stepping.draw_starts(self._arrays.sampler, self.hidden, rows)
+        stepping.draw_starts(self._arrays.sampler, self.streams, self.hidden, rows)
         return self.beliefs.astype(np.float32)
 
     def as_sensors(self, actions: ArrayLike) -> IntArray:
@@ -87,7 +88,7 @@ class Worlds:
         model = self.model
         sampler = make_sampler([model.transition, *(sensor.matrix for sensor in model.sensors), model.start[None]])
         self._n_sensors = model.n_sensors
-        self._arrays = stepping.WorldArrays(model.tables, sampler, self.hidden, self.beliefs)
+        self._arrays = stepping.WorldArrays(model.tables, sampler, self.streams, self.hidden, self.beliefs)
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)
         self._advance = unchecked(stepping.advance, self._arrays, *examples, 0, 0)
         self._all_below = unchecked(stepping.all_below, examples[0], 0)
@@ -98,5 +99,6 @@ class Worlds:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, beliefs=aligned(state["beliefs"]), hidden=state["hidden"].copy())
+        writable = {key: state[key].copy() for key in ("hidden", "streams")}
+        vars(self).update(state, beliefs=aligned(state["beliefs"]), **writable)
         self._bind()
