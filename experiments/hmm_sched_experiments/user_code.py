@@ -42,23 +42,23 @@ def open_agent(source: str) -> AgentLike:
 
 
 def _open_sb3(path: str) -> AgentLike:
-    import stable_baselines3
     from stable_baselines3.common.save_util import load_from_zip_file
 
     with Path(path).open("rb") as stream:
         if not zipfile.is_zipfile(stream) or "data" not in zipfile.ZipFile(stream).namelist():
             raise ValueError("not a Stable-Baselines3 model")
-    data = load_from_zip_file(path, device="cpu")[0] or {}
+    return _algorithm_of(load_from_zip_file(path, device="cpu")[0] or {}).load(path, device="cpu")
+
+
+def _algorithm_of(data: dict[str, Any]) -> Any:
+    """Return the class that saved `data`. The file does not name it, so its policy and settings have to tell."""
+    import stable_baselines3
+
     home = data["policy_class"].__module__
-    if home.startswith("sb3_contrib") and ("recurrent" in home or "qrdqn" in home):
-        contrib = importlib.import_module("sb3_contrib")
-        kind = contrib.RecurrentPPO if "recurrent" in home else contrib.QRDQN
-    else:
-        kind = (
-            stable_baselines3.DQN
-            if "exploration_rate" in data
-            else stable_baselines3.PPO
-            if "clip_range" in data
-            else stable_baselines3.A2C
-        )
-    return kind.load(path, device="cpu")
+    if home.startswith("sb3_contrib") and "recurrent" in home:
+        return importlib.import_module("sb3_contrib").RecurrentPPO
+    if home.startswith("sb3_contrib") and "qrdqn" in home:
+        return importlib.import_module("sb3_contrib").QRDQN
+    if "exploration_rate" in data:
+        return stable_baselines3.DQN
+    return stable_baselines3.PPO if "clip_range" in data else stable_baselines3.A2C

@@ -34,12 +34,12 @@ class OnlineFilter:
         """Move the chain and take in a valid reading, if any. An impossible one is refused and changes nothing."""
         branch = NOT_READ if reading is None else self._first_branch[sensor] + reading
         if self.log_belief is None and not self._chain.is_extreme:
-            self._branch[0], after = branch, self.beliefs.copy()
+            self._branch[0] = branch
+            after = self.beliefs.copy()
             if self._forward(self._chain, self._log, 0, 1, after, self._none) < np.inf:  # not NaN
                 self.beliefs = after
                 return
-        before = logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
-        after = log_product(before, log_panels(self._chain.onward))
+        after = log_product(self._in_logs(), log_panels(self._chain.onward))
         if branch != NOT_READ and log_condition(after, logs_of(self._chain.likelihood[branch])) == -np.inf:
             raise ValueError(self.model.impossible(branch))
         self._adopt(after)
@@ -47,7 +47,7 @@ class OnlineFilter:
     def skip(self, steps: int) -> None:
         """Move the chain `steps` times, in time that grows with their logarithm."""
         power = self.model.transition
-        belief = logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
+        belief = self._in_logs()
         while steps:
             if steps & 1:
                 belief = np.logaddexp.reduce(belief[:, None] + logs_of(power), axis=0)
@@ -59,6 +59,9 @@ class OnlineFilter:
     def restore(self, belief: ArrayLike, log_belief: ArrayLike | None) -> None:
         self.beliefs = self.model.as_beliefs(belief).reshape(1, self.model.n_states)
         self.log_belief = None if log_belief is None else np.array(log_belief, float).reshape(self.model.n_states)
+
+    def _in_logs(self) -> FloatArray:
+        return logs_of(self.beliefs[0]) if self.log_belief is None else self.log_belief
 
     def _adopt(self, log_belief: FloatArray) -> None:
         self.beliefs = np.exp(log_belief)[None]

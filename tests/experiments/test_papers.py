@@ -7,6 +7,8 @@ from oracles import reference
 
 from hmm_sched_agents import ThresholdAgent, evaluate
 from hmm_sched_env import two_state_model
+from hmm_sched_experiments import reproduce
+from hmm_sched_experiments.papers import noisy_sweep
 from hmm_sched_experiments.papers.noisy_sweep import BeliefGrid
 
 
@@ -27,6 +29,15 @@ def test_reproduce_rebuilds_every_reference_number(cli):
         for key, values in terms.items():
             assert ours["terms"][start][key][: len(values)] == pytest.approx(values, abs=theirs["terms_tol"])
     assert sum(row["optimal"] for row in found["theorem"] if row["rule"] == "best threshold") == 12
+
+
+def test_a_counterexample_is_simulated_and_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr(noisy_sweep, "_CLEAR", -1e9)  # Any model now counts as one.
+    monkeypatch.setattr(noisy_sweep, "_CONFIRMING_STEPS", 1_000_000)
+    found = reproduce(tmp_path, models=2)["noisy"]["clearest"]
+    low, high = found["simulated"]
+    assert abs(found["loss"] - (low + high) / 2) < high - low + 1e-6
+    assert "The clearest case has" in (tmp_path / "index.html").read_text()
 
 
 @pytest.mark.parametrize("threshold", np.linspace(0.05, 0.95, 4))

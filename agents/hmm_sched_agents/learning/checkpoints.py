@@ -43,7 +43,8 @@ class Curve:
     """The policies that a run has scored."""
 
     def __init__(self, deadline: Deadline, status: Status, tensorboard: str | None) -> None:
-        self.deadline, self._status = deadline, status
+        self.deadline = deadline
+        self._status = status
         self.history: list[Checkpoint] = []
         self.agents: list[TrainedAgent] = []
         self._writer: Any = None

@@ -90,15 +90,7 @@ class FittedAgent(TrainedAgent):
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
     n = model.n_states
     rng = np.random.default_rng([seed, 2])
-    rounds = 5
-    n_samples = 4000
-    n_hinges = min(128, 24 * n)
-    if n > 16:
-        rounds, n_samples, n_hinges = 9, 12_000, 512
-    elif model.mixing_time > 300:
-        rounds = 6
-        n_samples = 6000
-        n_hinges = min(160, 32 * n)
+    rounds, n_samples, n_hinges = _effort_for(model)
     length = int(np.clip(1.5 * model.mixing_time, 100, 600))
     rounds = rounds if steps is None else max(2, steps // (length * _WORLDS))
     length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
@@ -120,6 +112,15 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
     best = curve.leaders(1)[0] if keep == "best" else curve.agents[-1]
     best.timed_out = len(curve.agents) < rounds
     return best
+
+
+def _effort_for(model: SensorModel) -> tuple[int, int, int]:
+    """Return the default number of rounds, of sampled beliefs and of hinges."""
+    if model.n_states > 16:
+        return 9, 12_000, 512
+    if model.mixing_time > 300:
+        return 6, 6000, min(160, 32 * model.n_states)
+    return 5, 4000, min(128, 24 * model.n_states)
 
 
 @kernel

@@ -157,17 +157,9 @@ def _make_learner(
     settings: dict[str, Any] = {
         "learning_rate": lambda _: recipe.learning_rate * (1 - supervisor.progress),
         "device": "cpu",
-    }
-    settings = settings | recipe.settings | overrides
-    settings["policy_kwargs"] = {
-        "activation_fn": torch.nn.ReLU,
-        "features_extractor_class": LogFeatures,
-        "features_extractor_kwargs": {"floor": recipe.floor, "scale": recipe.scale},
-        **(
-            {} if "optimizer_class" in settings["policy_kwargs"] else {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}
-        ),
-        **recipe.settings["policy_kwargs"],
-        **settings["policy_kwargs"],
+        **recipe.settings,
+        **overrides,
+        "policy_kwargs": _policy_settings(recipe, overrides.get("policy_kwargs") or {}),
     }
     env: VecEnv = SensorVecEnv(model, settings.pop("n_envs", recipe.n_envs), reward="expected", threads=1)
     if algorithm == "ppo":
@@ -175,6 +167,17 @@ def _make_learner(
     learner = kind("MlpPolicy", env, seed=seed, **settings)
     env.seed(seed + 2**64)  # apart from the streams of `evaluate(seed=seed)`
     return learner
+
+
+def _policy_settings(recipe: Recipe, overrides: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "activation_fn": torch.nn.ReLU,
+        "features_extractor_class": LogFeatures,
+        "features_extractor_kwargs": {"floor": recipe.floor, "scale": recipe.scale},
+    }
+    if "optimizer_class" not in overrides:  # These are Adam's.
+        settings["optimizer_kwargs"] = {"fused": True, "eps": 1e-5}
+    return settings | recipe.settings["policy_kwargs"] | overrides
 
 
 @contextlib.contextmanager

@@ -1,9 +1,8 @@
 """`compare`, `solve` and `train`."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -48,7 +47,7 @@ def compare(
         return print_json(
             {"model": model.name, "objective": model.objective, "sensors": model.sensor_names, "agents": records}
         )
-    optimum = abs(table.loss[table.name == "optimal"].item())
+    optimum = next(row for row in records if row["name"] == "optimal")
     has_threshold = "gap_to_threshold" in table
     say(
         f"{model.name or source}: average {model.objective.replace('_', ' ')}{' plus cost' * bool(model.costs.any())}",
@@ -62,7 +61,7 @@ def compare(
                 f"{row['loss']:.{9 if has_threshold else 6}f}",
                 bound(row["loss"], row["low"], row["high"]),
                 "proven" if row["certified"] else "95%",
-                percent(row["regret"] / optimum if optimum > 1e-6 else math.nan, 2),
+                _above_optimum(row, optimum),
                 *([f"{round(row['gap_to_threshold'], 6) + 0:.6f}"] if has_threshold else []),
                 sensor_use(model.sensor_names, row["sensor_share"]),
             ]
@@ -171,3 +170,13 @@ def train(
         f"Regret: {regret}",
     )
     return say(f"Saved the agent to {out}.") if out else None
+
+
+def _above_optimum(row: dict[str, Any], optimum: dict[str, Any]) -> str:
+    """Return an agent's regret as a share of the optimum, or its range where the optimum is not known to 0.1%."""
+    scale = abs(optimum["loss"])
+    if scale < 1e-6 or row is optimum:
+        return ""
+    if optimum["high"] - optimum["low"] < 1e-3 * scale:
+        return percent(row["regret"] / scale, 2)
+    return f"{percent(max(0, row['regret_low']) / scale)} to {percent(row['regret_high'] / scale)}"

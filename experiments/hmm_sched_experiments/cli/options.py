@@ -1,6 +1,5 @@
 """Arguments and options that several commands share."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -41,11 +40,13 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
     """Return NAME=VALUE pairs, with each value read as JSON where it is JSON."""
     values: dict[str, Any] = {}
     for pair in pairs or []:
-        name, equals, values[pair.partition("=")[0]] = pair.partition("=")
+        name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"{pair!r} must have the form NAME=VALUE")
-        with contextlib.suppress(ValueError):
-            values[name] = json.loads(values[name])
+        try:
+            values[name] = json.loads(text)
+        except ValueError:
+            values[name] = text
     return values
 
 

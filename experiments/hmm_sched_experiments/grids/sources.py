@@ -32,14 +32,7 @@ class Learner:
         pending = [name]
         while pending:
             module = pending.pop()
-            is_foreign = "site-packages" in root.parts and module.split(".")[0] != name.split(".")[0]
-            if (
-                module
-                and module not in modules
-                and not is_foreign
-                and not module.startswith("hmm_sched_")
-                and (file := _file_of(module, root))
-            ):
+            if module not in modules and _is_users_own(module, name, root) and (file := _file_of(module, root)):
                 modules[module] = str(file), file.read_bytes()
                 pending += [module.rpartition(".")[0], *_imports(module, file)]
         return cls(reference, dict(sorted(modules.items())))
@@ -73,6 +66,13 @@ class _Importer(importlib.abc.MetaPathFinder):
                 return compile(source, file, "exec")
 
         return importlib.util.spec_from_file_location(name, file, loader=Loader(name, file))
+
+
+def _is_users_own(module: str, learner: str, root: Path) -> bool:
+    """Return whether a module is part of the learner. Among installed packages, only the learner's own is."""
+    if "site-packages" in root.parts:
+        return module.split(".")[0] == learner.split(".")[0]
+    return bool(module) and not module.startswith("hmm_sched_")
 
 
 def _file_of(module: str, root: Path) -> Path | None:

@@ -20,6 +20,7 @@ from hmm_sched_experiments.plots.canvas import BLUE, GREEN, ORANGE, panels
 from hmm_sched_experiments.policies import policy_intervals
 
 _COARSE, _FINE, _SCANNED = 250, 3000, 41
+_CONFIRMING_STEPS = 100_000_000
 _CLEAR = 10  # A counterexample's margin is this many times its error, and this many times OPTIMAL.
 
 
@@ -75,7 +76,7 @@ def sweep(count: int, seed: int) -> dict[str, Any]:
     if clearest:
         model = noisy_model(np.array(clearest["parameters"]))
         agent = ThresholdAgent(clearest["threshold"], above=clearest["above"], below=1 - clearest["above"])
-        simulated = evaluate(model, agent, steps=100_000_000)
+        simulated = evaluate(model, agent, steps=_CONFIRMING_STEPS)
         clearest["simulated"] = [simulated.low, simulated.high]
     optimal = sum(row["loss"] - row["low"] <= OPTIMAL + row["error"] for row in rows)
     return {"models": count, "optimal": optimal, "counterexamples": len(found), "clearest": clearest}

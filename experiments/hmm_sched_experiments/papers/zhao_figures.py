@@ -80,7 +80,7 @@ def _curve(case: SpecialCase, orbits: list[FloatArray], threshold: float | None 
     if threshold is not None:
         ax.axvline(threshold, color="crimson", linewidth=0.8, label="threshold")
     if orbits:
-        ax.legend(frameon=False, fontsize=8, loc="lower center")
+        ax.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel="z", ylabel="H(z)", ylim=(-0.02, 0.8))
     return figure
 

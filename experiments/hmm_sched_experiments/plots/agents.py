@@ -24,7 +24,7 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.axvline(table.loss.min(), color=GREEN, linewidth=0.8)
     ax.set_yticks(rows, [plain(name) for name in table.name])
     ax.set(xlabel="average loss (lower is better)", ylim=(len(table) - 0.5, -0.5))
-    ax.margins(x=0.14)
+    ax.margins(x=0.2)
     return ax
 
 

@@ -9,6 +9,7 @@ from scipy.stats import trim_mean
 from hmm_sched_env.arrays import FloatArray
 
 ALL_TASKS = "all tasks"
+_SCORES = ("regret", "excess")
 _RESAMPLES = 2000
 
 
@@ -32,21 +33,17 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     An agent that has results on every task also gets a row for "all tasks". `scoring_error` is the mean distance
     from one run's regret to the ends of its interval, which the spread over seeds does not include.
     """
-    done, rows = results[results.status == "done"], []
-    groups = [(task, agent, [runs]) for (task, agent), runs in done.groupby(["task", "agent"], sort=False)]
+    done = results[results.status == "done"]
+    rows = [_row(task, agent, runs) for (task, agent), runs in done.groupby(["task", "agent"], sort=False)]
     for agent, runs in done.groupby("agent", sort=False):
         if 1 < results.task.nunique() == runs.task.nunique():
-            groups.append((ALL_TASKS, agent, [part for _, part in runs.groupby("task")]))
-    for task, agent, parts in groups:
-        runs = pd.concat(parts)
-        row = [task, agent, len(runs), runs.seconds.median(), (runs.regret_high - runs.regret_low).mean() / 2]
-        rows.append(
-            row
-            + [
-                each
-                for key in ("regret", "excess")
-                for each in interquartile_mean([part[key].to_numpy(float) for part in parts])
-            ]
-        )
-    figures = [f"{key}{end}" for key in ("regret", "excess") for end in ("", "_low", "_high")]
+            rows.append(_row(ALL_TASKS, agent, runs))
+    figures = [f"{key}{end}" for key in _SCORES for end in ("", "_low", "_high")]
     return pd.DataFrame(rows, columns=["task", "agent", "runs", "seconds", "scoring_error", *figures])
+
+
+def _row(task: str, agent: str, runs: pd.DataFrame) -> list[object]:
+    row = [task, agent, len(runs), runs.seconds.median(), (runs.regret_high - runs.regret_low).mean() / 2]
+    for key in _SCORES:
+        row += interquartile_mean([scores.to_numpy(float) for _, scores in runs.groupby("task")[key]])
+    return row
