@@ -48,10 +48,8 @@ def solve(
     """
     tol = as_number(tol, "tol", least=0)
     deadline = Deadline(seconds)
-    if work is None:
-        work = DEFAULT_WORK if seconds is None else math.inf
-    else:
-        work = as_number(work, "work", least=0)
+    usual_work = DEFAULT_WORK if seconds is None else math.inf
+    work = usual_work if work is None else as_number(work, "work", least=0)
     with working("Solving"):
         if budget is not None:
             return solve_within_budget(model, as_number(budget, "budget"), tol, work, deadline, interruptible)
