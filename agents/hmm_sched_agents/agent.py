@@ -68,6 +68,10 @@ class Agent:
         """Return a bracket on the average loss that was proven when the agent was made, if it was for this model."""
         return None
 
+    def steadied_losses(self, model: SensorModel, beliefs: FloatArray, sensors: IntArray) -> FloatArray | None:
+        """Return stand-ins for the next losses that have the same long-run mean and less noise, if it knows any."""
+        return None
+
     def check_fits(self, model: SensorModel) -> None:
         """Refuse a model of another shape than the agent was made for."""
         if self.n_states not in (None, model.n_states) or self.n_sensors not in (None, model.n_sensors):

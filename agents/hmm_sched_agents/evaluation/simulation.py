@@ -86,6 +86,7 @@ def simulate(
         losses, uses = runner.run(warm_up)
         if runner.timed_out:
             return _averaged(losses, uses, math.inf, True)
+        runner.steadier = agent if isinstance(agent, Agent) else None
         for retry in range(_RETRIES + 1):
             before = (losses, uses)
             first = runner.run(half * 2**retry)
@@ -124,21 +125,26 @@ def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool
 
 class _Runner:
     def __init__(self, worlds: Worlds, driver: Driver, seed: np.random.SeedSequence, deadline: Deadline) -> None:
-        self._worlds, self._driver, self._deadline = worlds, driver, deadline
+        self._worlds = worlds
+        self._driver = driver
+        self._deadline = deadline
+        self.steadier: Agent | None = None  # whose `steadied_losses` count in place of the real ones
         self._observations = worlds.reset(seed)
         self.timed_out = False
 
     def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
         """Return each run's total loss and its uses of each sensor."""
-        losses = np.zeros(self._worlds.count)
-        uses = np.zeros((self._worlds.count, self._worlds.model.n_sensors))
+        worlds = self._worlds
+        losses = np.zeros(worlds.count)
+        uses = np.zeros((worlds.count, worlds.model.n_sensors))
         for _ in range(steps):
             self.timed_out = self._driver.started and self._deadline.passed
             if self.timed_out:
                 break
             sensors = self._driver(self._observations)
-            self._observations, rewards = self._worlds.step(sensors)
-            _tally(sensors, rewards, losses, uses)
+            steadied = self.steadier and self.steadier.steadied_losses(worlds.model, worlds.beliefs, sensors)
+            self._observations, rewards = worlds.step(sensors)
+            _tally(sensors, rewards if steadied is None else -steadied, losses, uses)
         return losses, uses
 
 

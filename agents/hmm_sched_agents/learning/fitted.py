@@ -5,16 +5,16 @@ equation on the sample by least-squares policy iteration.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import as_finite
-from hmm_sched_agents.evaluation.simulation import selection_seed
+from hmm_sched_agents.evaluation.simulation import interval, selection_seed
 from hmm_sched_agents.learning.checkpoints import Curve, TrainedAgent
 from hmm_sched_agents.lookahead import mean_after
-from hmm_sched_env import SensorModel, belief
+from hmm_sched_env import Estimate, SensorModel, belief
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.compiled import kernel
 from hmm_sched_env.envs.worlds import Worlds
@@ -75,52 +75,67 @@ class FittedAgent(TrainedAgent):
         """Return the fitted relative cost to go from each belief."""
         return self.features.value(beliefs, self.weights)
 
-    def action_values(self, beliefs: FloatArray) -> FloatArray:
-        model = self.model
+    def action_values(self, model: SensorModel, beliefs: FloatArray) -> FloatArray:
         return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(model, beliefs, self.value)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
-        return self.action_values(beliefs).argmin(axis=1)
+        return self.action_values(self.model, beliefs).argmin(axis=1)
+
+    def steadied_losses(self, model: SensorModel, beliefs: FloatArray, sensors: IntArray) -> FloatArray:
+        # The value's changes cancel in the long run, and with them goes most of the loss's noise.
+        return self.action_values(model, beliefs)[np.arange(len(beliefs)), sensors] - self.value(beliefs)
 
     def arguments(self) -> dict[str, Any]:
         features = {"horizons": self.features.horizons, "hinges": self.features.hinges}
         return {"model": self.model, **features, "weights": self.weights} | super().arguments()
 
 
+class _Effort(NamedTuple):
+    rounds: int
+    length: int  # the steps of each world in a round
+    samples: int  # the beliefs that the equation is solved on
+    horizons: int
+    hinges: int  # at most
+
+
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
     n = model.n_states
     rng = np.random.default_rng([seed, 2])
-    rounds, n_samples, n_hinges = _effort_for(model)
-    length = int(np.clip(1.5 * model.mixing_time, 100, 600))
-    rounds = rounds if steps is None else max(2, steps // (length * _WORLDS))
-    length = length if steps is None else max(2, min(length, steps // (rounds * _WORLDS)))
-    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), 3).astype(int)).tolist()]
+    rounds, length, n_samples, n_horizons, most_hinges = _effort_for(model)
+    if steps is not None:
+        rounds = max(2, steps // (length * _WORLDS))
+        length = max(2, min(length, steps // (rounds * _WORLDS)))
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), n_horizons).astype(int)).tolist()]
     agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
-    pool, slowest = np.empty((0, n)), 0.0
+    pool = np.empty((0, n))
+    slowest = 0.0
+    scores = []
     for turn in range(rounds):
         began = curve.deadline.elapsed
         loss, visited = _run(agent, length, n_samples // 2, rng, curve.deadline)
         if curve.deadline.passed and curve.agents:
             break
-        curve.add(agent, (turn + 1) * length * _WORLDS, loss)
+        curve.add(agent, (turn + 1) * length * _WORLDS, loss.value)
+        scores.append(loss.high)  # The first policies have the noisiest scores, and must not win by luck.
         left = curve.deadline.left()
         if turn + 1 == rounds or (left is not None and left <= slowest):
             break
         pool = np.concatenate([visited, rng.permutation(pool)[: n_samples - len(visited)]])
+        n_hinges = min(most_hinges, 48 * 2**turn)  # A fine fit to a poor policy's beliefs goes wild elsewhere.
         agent = _improved(agent, pool, Features(model, horizons, _hinges(pool, n_hinges, rng)))
         slowest = max(slowest, curve.deadline.elapsed - began)
-    best = curve.leaders(1)[0] if keep == "best" else curve.agents[-1]
+    best = curve.agents[int(np.argmin(scores)) if keep == "best" else -1]
     best.timed_out = len(curve.agents) < rounds
     return best
 
 
-def _effort_for(model: SensorModel) -> tuple[int, int, int]:
-    """Return the default number of rounds, of sampled beliefs and of hinges."""
+def _effort_for(model: SensorModel) -> _Effort:
+    length = int(np.clip(1.5 * model.mixing_time, 100, 600))
     if model.n_states > 16:
-        return 9, 12_000, 512
+        return _Effort(rounds=8, length=min(length, 300), samples=12_000, horizons=5, hinges=768)
     if model.mixing_time > 300:
-        return 6, 6000, min(160, 32 * model.n_states)
-    return 5, 4000, min(128, 24 * model.n_states)
+        return _Effort(rounds=6, length=length, samples=6000, horizons=3, hinges=min(160, 32 * model.n_states))
+    return _Effort(rounds=5, length=length, samples=4000, horizons=3, hinges=min(160, 24 * model.n_states))
 
 
 @kernel
@@ -134,7 +149,7 @@ def _bend(distances: FloatArray) -> FloatArray:
 
 def _run(
     agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline
-) -> tuple[float, FloatArray]:
+) -> tuple[Estimate, FloatArray]:
     """Return the agent's loss, from the worlds that follow it strictly, and a sample of all worlds' beliefs."""
     model, strict = agent.model, _WORLDS // 2
     worlds = Worlds(model, _WORLDS, threads=1)
@@ -145,9 +160,9 @@ def _run(
     sensors = np.zeros(_WORLDS, np.int64)
     straying = np.zeros(_WORLDS, bool)
     for _ in range(length):
-        values = agent.action_values(worlds.beliefs)
-        # The value's changes cancel in the long run, and with them goes most of the loss's noise.
-        gains.append((values[:strict].min(axis=1) - agent.value(worlds.beliefs[:strict])).mean())
+        values = agent.action_values(model, worlds.beliefs)
+        # These are `steadied_losses`, without a second lookahead.
+        gains.append(values[:strict].min(axis=1) - agent.value(worlds.beliefs[:strict]))
         visited.append(worlds.beliefs.copy())
         draws = rng.random((2, _WORLDS))
         keeps_straying = straying & (draws[0] < 0.5)
@@ -157,7 +172,7 @@ def _run(
         worlds.step(sensors)
         if deadline.passed:
             break
-    return float(np.mean(gains[len(gains) // 3 :])), rng.permutation(np.concatenate(visited))[:count]
+    return interval(np.mean(gains[len(gains) // 3 :], axis=0)), rng.permutation(np.concatenate(visited))[:count]
 
 
 def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:

@@ -44,6 +44,7 @@ class _AgentData(BaseModel):
     agent: str
     name: str | None = None
     steps: Count | None = None
+    evaluation_steps: Count | None = None
 
 
 def _named(key: str) -> BeforeValidator:
@@ -117,7 +118,7 @@ def read_grid(path: PathLike) -> tuple[list[Run], Path]:
             _method(agent),
             learner,
             _steps(grid, agent),
-            grid.evaluation_steps,
+            agent.evaluation_steps or grid.evaluation_steps,
             agent.model_extra or {},
         )
         for task, model in tasks
