@@ -12,5 +12,8 @@ tasks:
   - radar-ring
   - animal-grid
   - channels-6
-agents: [fitted, ppo, dqn]
+agents:
+  - fitted
+  - {agent: ppo, evaluation_steps: 10000000}
+  - {agent: dqn, evaluation_steps: 10000000}
 seeds: 5

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from oracles import python
+from oracles import plain_average_loss, python
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -23,6 +23,16 @@ def test_learners_reach_the_optimum_where_greedy_loses(algorithm, name, excess):
     agent = train(model, algorithm)
     assert evaluate(model, agent).value < (1 + excess) * optimal_loss(model).high
     assert agent.history[-1].steps > agent.history[0].steps and not agent.timed_out
+
+
+@pytest.mark.parametrize("costs", [[0, 0.1, 0.6], [0.3, 0, 0.2]])
+def test_the_fitted_agents_steadied_loss_is_the_hidden_chains_on_any_model(costs):
+    agent = train(load_model("drill-wear"), "fitted")
+    model = load_model("drill-wear").replace(costs=costs)
+    loss = evaluate(model, agent, steps=180_000)
+    mean, error = plain_average_loss(model, agent)
+    assert abs(loss.value - mean) < 3 * error + loss.width
+    assert loss.width < error or model != agent.model
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "fitted"])

@@ -60,8 +60,8 @@ class NetworkAgent(TrainedAgent):
         """Return the logits or action values, beliefs by sensors."""
         layer = np.log(beliefs.astype(np.float32) * beliefs.shape[1] + self.floor) / self.scale
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
-            layer = ACTIVATIONS[self.activation](layer @ weight + bias)
-        return layer @ self.weights[-1] + self.biases[-1]
+            layer = ACTIVATIONS[self.activation](layer.dot(weight) + bias)
+        return layer.dot(self.weights[-1]) + self.biases[-1]
 
     def choose(self, beliefs: FloatArray) -> IntArray:
         return self.outputs(beliefs).argmax(axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from hmm_sched_agents import Checkpoint
 from hmm_sched_agents.learning.training import ALGORITHMS
@@ -83,5 +84,6 @@ def plot_learning_curve(
     ax.plot([point.steps for point in history], [point.loss for point in history], **style)  # type: ignore[arg-type]
     if optimum is not None:
         ax.axhline(optimum, color="black", linewidth=0.8, linestyle="--")
-    ax.set(xscale="log", xlabel="environment steps", ylabel="average loss")
+    ax.set(xlabel="environment steps", ylabel="average loss")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     return ax

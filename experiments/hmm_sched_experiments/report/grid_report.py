@@ -51,6 +51,8 @@ def _overview(rows: pd.DataFrame, runs: list[dict[str, Any]], agents: list[str])
         )
         ax.plot(scale * row[key], place, "o", color=shade)
     ax.axvline(0, color="black", linewidth=0.8, linestyle="--")
+    ax.update_datalim([(0, 0), (scale * 1e-3, 0)])  # Rounding is not blown up into a difference.
+    ax.autoscale_view()
     ax.set_yticks(range(len(rows)), [plain(agent) for agent in rows.agent])
     ax.set(xlabel="% above the optimum" if key == "excess" else "regret", ylim=(len(rows) - 0.5, -0.5))
     named = set()
