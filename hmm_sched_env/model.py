@@ -79,6 +79,7 @@ class SensorModel:
         if moves.shape != (n, n):
             raise ValueError(f"transition is {n} by {moves.shape[1]}; it must be square")
         names = None if states is None else as_names(states, n, "states")
+        objective = str(objective).strip().lower()
         if objective not in OBJECTIVES:
             raise ValueError(f"objective is {quoted(objective)}; it must be one of {listed(OBJECTIVES)}")
         if step_seconds is not None:

@@ -53,6 +53,8 @@ def pump_log(tmp_path):
         CLEAN.replace("1021.25", '"1,021.25"'),
         CLEAN.replace("heat", "Heat").replace(",,shut", ",NA,SHUT"),
         "Office log, March\n\n" + CLEAN.replace("in\n", "in\n\n,,,\n"),
+        CLEAN.replace(",,shut", ",,shut."),
+        CLEAN.replace(",,shut", ",,\uff53hut"),  # a full-width letter
         CLEAN.replace("\n2024", '\n"7",2024'),
         CLEAN.replace("2024-03-30", "30/03/2024"),
         CLEAN.replace("2024-03-30", "30 Mar 2024"),
@@ -63,6 +65,21 @@ def test_a_log_reads_the_same_however_it_was_saved(write, text):
     log = read_log(write(text), **LAYOUT)
     assert log.heat.fillna(-1).tolist() == [20.5, -1, 1021.25, -1, -1, 19]
     assert log.door.fillna("").str.lower().tolist() == ["open", "shut", "shut", "", "", ""] and log.door.nunique() == 2
+
+
+def test_a_spreadsheets_serial_dates_are_not_taken_for_seconds(write):
+    path = write("when,heat\n" + "".join(f"{45365.5 + minute / 1440:.10f},1\n" for minute in (0, 1, 2, 5)))
+    with pytest.raises(ValueError, match=r"line 2.*--time-format days"):
+        read_log(path, time="when")
+    log = read_log(path, time="when", time_format="days")
+    assert (len(log), log.attrs["step_seconds"]) == (6, 60)
+    assert read_log(write("when,heat\n45365.5,1\n45365.6,2\n"), time="when").attrs["step_seconds"] == 0.1
+
+
+def test_readings_that_differ_only_in_case_are_refused(write):
+    model = SensorModel(np.eye(2), [Sensor(np.eye(2), name="allele", readings=["A", "a"])])
+    with pytest.raises(ValueError, match='cannot tell "A", "a" apart'):
+        decode_log(model, write("allele\nA\nA\n"))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ Run = Annotated[str | None, Option(metavar="COLUMN", help="Tells separate runs a
 Time = Annotated[str | None, Option(metavar="COLUMN", help="Times, so that gaps count as unread steps.")]
 Step = Annotated[float | None, Option(metavar="SECONDS", help="One step. By default the model's, or the median gap.")]
 TimeFormat = Annotated[
-    str | None, Option(metavar="FORMAT", help="For dates that read two ways, such as '%d/%m/%Y %H:%M'.")
+    str | None, Option(metavar="FORMAT", help="For times that read two ways: '%d/%m/%Y %H:%M', seconds or days.")
 ]
 
 

@@ -1,6 +1,7 @@
 """Columns of text as numbers, names or times. An error names the line."""
 
 import re
+import unicodedata
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from hmm_sched_env.validation import quoted
 from hmm_sched_experiments.logs.csv_files import folded
 
 _BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a"})
+_UNITS = {"seconds": 1, "days": 86_400}
 _FEW_CODES = 12  # More distinct numbers than this make a column a measurement.
 _NUMBER = {  # by decimal mark
     ".": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII),
@@ -36,7 +38,7 @@ def as_name(value: object) -> str:
 def as_values(column: pd.Series, separator: str) -> pd.Series:
     """Return floats if every cell is a number, and otherwise names, each in its commonest spelling. Blanks are NaN."""
     places, distinct = pd.factorize(column.to_numpy())
-    texts = [folded(cell).replace("−", "-") for cell in distinct]
+    texts = [" ".join(cell.split()).lower().replace("−", "-") for cell in distinct]
     filled = np.array([text not in _BLANKS for text in texts])
     for mark in (",", ".") if separator == ";" and any("," in text for text in texts) else (".", ","):
         is_number = np.array([_NUMBER[mark].fullmatch(text) is not None for text in texts])
@@ -56,22 +58,21 @@ def as_values(column: pd.Series, separator: str) -> pd.Series:
         raise fault(
             column, stray[places], ", which is not a plain number like the rest; leave the cell empty if unread"
         )
-    spellings = {texts[k]: distinct[k].strip() for k in np.argsort(np.bincount(places), kind="stable")}
-    names = np.array([spellings[text] if ok else np.nan for text, ok in zip(texts, filled, strict=True)], object)
+    rarest_first = distinct[np.argsort(np.bincount(places), kind="stable")]
+    spellings = {folded(cell): unicodedata.normalize("NFC", cell.strip()) for cell in rarest_first}
+    names = np.where(filled, np.array([spellings[folded(cell)] for cell in distinct], object), np.nan)
     return pd.Series(names[places], column.index, name=column.name, dtype=object)
 
 
 def as_seconds(column: pd.Series, separator: str, time_format: str | None) -> FloatArray:
-    """Return times as seconds. A column of plain numbers is seconds already."""
+    """Return times as seconds. Plain numbers are seconds already, unless `time_format` is "days"."""
     column = column.str.strip()
     if (column == "").any():
         raise fault(column, (column == "").to_numpy(), "; every row needs a time")
     first = column.iloc[0]
-    if time_format is None and any(pattern.fullmatch(folded(first)) for pattern in _NUMBER.values()):
-        values = as_values(column, separator)
-        if values.dtype == object or values.isna().any():
-            raise fault(column, pd.to_numeric(column, errors="coerce").isna().to_numpy(), ", which is not a time")
-        return values.to_numpy(float)
+    is_number = any(pattern.fullmatch(folded(first)) for pattern in _NUMBER.values())
+    if time_format in _UNITS or (time_format is None and is_number):
+        return _counted_time(column, separator, time_format)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         readings = [_parsed(column, spelling, day_first) for spelling, day_first in _spellings(first, time_format)]
@@ -84,6 +85,25 @@ def as_seconds(column: pd.Series, separator: str, time_format: str | None) -> Fl
         advice = "give --time-format, such as '%d/%m/%Y %H:%M', or write dates as 2024-12-31"
         raise fault(column, differ, f", which could have the day or the month first; {advice}")
     return whole[0]
+
+
+def _counted_time(column: pd.Series, separator: str, unit: str | None) -> FloatArray:
+    values = as_values(column, separator)
+    if values.dtype == object or values.isna().any():
+        raise fault(column, pd.to_numeric(column, errors="coerce").isna().to_numpy(), ", which is not a time")
+    if unit is None and _could_be_spreadsheet_dates(values):
+        problem = ", which could be a spreadsheet's count of days; give --time-format days, or --time-format seconds"
+        raise fault(column, values.notna().to_numpy(), problem)
+    return (values * _UNITS[unit]).round(2).to_numpy(float) if unit == "days" else values.to_numpy(float)
+
+
+def _could_be_spreadsheet_dates(values: pd.Series) -> bool:
+    """Return whether numbers are days from 1990 to 2090 at whole seconds, and are no round number of milliseconds."""
+
+    def is_whole(numbers: pd.Series) -> bool:
+        return bool(((numbers - numbers.round()).abs() < 0.05).all())
+
+    return values.between(32_874, 69_399).all() and is_whole(values * _UNITS["days"]) and not is_whole(values * 1000)
 
 
 def _spellings(first: str, time_format: str | None) -> list[tuple[str, bool]]:

@@ -11,7 +11,7 @@ from hmm_sched_env import Sensor, SensorModel
 from hmm_sched_env.arrays import IntArray
 from hmm_sched_env.files import PathLike, blaming
 from hmm_sched_env.inference.readings import NOT_READ, RowError
-from hmm_sched_env.validation import listed
+from hmm_sched_env.validation import listed, quoted
 from hmm_sched_experiments.logs.cells import as_name, fault
 from hmm_sched_experiments.logs.csv_files import folded
 from hmm_sched_experiments.logs.steps import read_log
@@ -37,6 +37,10 @@ def indices_of(column: pd.Series, names: Sequence[str] | None, count: int) -> In
     """Return each cell's place among `names`. Where no name is a number, a number is an index."""
     places, values = pd.factorize(column)
     known = {folded(name): index for index, name in enumerate(names or ())}
+    if len(known) < len(names or ()):
+        raise ValueError(
+            f"column {quoted(column.name)} cannot tell {listed(names or ())} apart, as case does not count"
+        )
     if not any(name.lstrip("-").isdecimal() for name in known):
         known |= {str(index): index for index in range(count)}
     known |= {

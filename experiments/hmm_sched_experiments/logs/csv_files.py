@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,8 +19,9 @@ _SAMPLE_LINES = 200
 
 
 def folded(text: str) -> str:
-    """Return text without the differences of case and spacing that people do not mean."""
-    return " ".join(text.split()).casefold()
+    """Return a name without the differences that people do not mean: case, spacing, Unicode form, a full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split()).casefold()
+    return plain.removesuffix(".") or plain
 
 
 def read_cells(path: PathLike, names: Sequence[str] | None, keys: Sequence[str]) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def read_log(
         run: A column whose values tell separate runs apart.
         time: A column of times. A gap counts as `round(gap / step)` steps, and rows that share a step are merged.
         step: The seconds in a step. By default, the median gap.
-        time_format: A `strptime` format, for dates that could be read two ways.
+        time_format: A `strptime` format for dates that read two ways, or `"seconds"` or `"days"` for numbers.
     """
     keys = [name for name in (label, run, time) if name is not None]
     step = None if step is None else as_number(step, "step", least=1e-9)
