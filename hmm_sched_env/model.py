@@ -94,7 +94,7 @@ class SensorModel:
             step_seconds=step_seconds,
         )
         if start is None:
-            start = markov.long_run(moves, np.full(n, 1 / n)).occupancy
+            start = _default_start(moves)
         self.__dict__["start"] = self.as_beliefs(start, "start")
         if self.start.ndim != 1:
             raise ValueError(f"start must be one list of {n} probabilities")
@@ -121,6 +121,11 @@ class SensorModel:
         """The index of the cheapest sensor with a single reading, if there is one."""
         sleeps = [index for index, sensor in enumerate(self.sensors) if sensor.is_sleep]
         return min(sleeps, key=lambda index: self.sensors[index].cost, default=None)
+
+    @cached_property
+    def looks(self) -> tuple[int, ...]:
+        """The indices of the sensors that are not sleep."""
+        return tuple(index for index, sensor in enumerate(self.sensors) if not sensor.is_sleep)
 
     @property
     def occupancy(self) -> FloatArray:
@@ -169,8 +174,13 @@ class SensorModel:
         return {key: getattr(self, key) for key in _ARGUMENTS}
 
     def replace(self, *, costs: ArrayLike | None = None, **changes: Any) -> "SensorModel":
-        """Return a copy with new `costs`, one for each sensor, or with any of the constructor's arguments changed."""
+        """Return a copy with new `costs`, one for each sensor, or with any of the constructor's arguments changed.
+
+        A `start` that was the default stays the default, under a new transition too.
+        """
         arguments = self.arguments() | changes
+        if "transition" in changes and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
+            arguments["start"] = changes.get("start")
         if costs is not None:
             values = as_floats(costs, "costs")
             sensors = _as_sensors(arguments["sensors"], len(arguments["transition"]))
@@ -268,6 +278,15 @@ class SensorModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.transition.flags.writeable = self.start.flags.writeable = False
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, SensorModel):
+        raise ValueError(f"the model is a {type(model).__name__}; get a SensorModel from load_model first")
+
+
+def _default_start(transition: FloatArray) -> FloatArray:
+    return markov.long_run(transition, np.full(len(transition), 1 / len(transition))).occupancy
 
 
 def _as_sensors(given: Sequence[Sensor | ArrayLike], n_states: int) -> tuple[Sensor, ...]:

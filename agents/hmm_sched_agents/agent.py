@@ -44,16 +44,14 @@ class Agent:
     ) -> tuple[Any, Any]:
         """Return the sensor for one belief, or one for each of a batch, and the `state` to pass to the next call."""
         beliefs = np.array(observation, dtype=np.float64, order="C")
-        if beliefs.ndim not in (1, 2) or beliefs.shape[-1] != (self.n_states or beliefs.shape[-1]):
-            needed = f"beliefs over {self.n_states or 'the'} states"
-            raise ValueError(f"the observation has shape {beliefs.shape}, but the agent needs {needed}")
+        self._check_shape(beliefs)
         if beliefs.ndim == 1:
             sensors, state = self._act(beliefs[None], state, episode_start, deterministic)
             return sensors[0], state
         return self._act(beliefs, state, episode_start, deterministic)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
-        """Return a sensor for each row."""
+        """Return a sensor for each row. Subclasses define this; callers use `predict`, which checks its input."""
         raise NotImplementedError
 
     def arguments(self) -> dict[str, Any]:
@@ -79,6 +77,11 @@ class Agent:
                 f"the agent is for {self.n_states} states and {self.n_sensors} sensors, "
                 f"but the model has {model.n_states} and {model.n_sensors}"
             )
+
+    def _check_shape(self, beliefs: FloatArray) -> None:
+        if beliefs.ndim not in (1, 2) or self.n_states not in (None, beliefs.shape[-1]):
+            needed = f"beliefs over {self.n_states or 'the'} states"
+            raise ValueError(f"the observation has shape {beliefs.shape}, but the agent needs {needed}")
 
     def _act(
         self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool

@@ -73,7 +73,7 @@ def read_archive(path: PathLike) -> dict[str, Any]:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 header = file.metadata() or {}
-                tensors = file.get_tensors()
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, TypeError) as error:
             raise ValueError(f"not an agent file, or a truncated one ({printable(error)[:120]})") from None
         if not header.get("format", "").isdecimal() or "content" not in header:

@@ -14,6 +14,7 @@ from hmm_sched_env import SensorModel, two_state_model
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.belief import Tables, expected_loss
 from hmm_sched_env.compiled import kernel, unchecked
+from hmm_sched_env.model import check_model
 from hmm_sched_env.validation import as_count, as_number
 
 _TIE = 1e-12
@@ -64,6 +65,7 @@ class RandomAgent(Randomised):
     n_sensors: int
 
     def __init__(self, model: SensorModel, *, seed: int | np.random.Generator | None = None) -> None:
+        check_model(model)
         self.model = model
         self.n_states = model.n_states
         self.n_sensors = model.n_sensors
@@ -100,6 +102,7 @@ class GreedyAgent(Agent):
     """
 
     def __init__(self, model: SensorModel, *, cost_weight: float = 1.0) -> None:
+        check_model(model)
         self.model = model
         self.n_states = model.n_states
         self.n_sensors = model.n_sensors
@@ -108,7 +111,8 @@ class GreedyAgent(Agent):
         self._tables = model.tables._replace(costs=self.cost_weight * model.costs)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
-        return _compiled_greedy()(self._tables, np.ascontiguousarray(beliefs, np.float64))
+        self._check_shape(beliefs)
+        return _compiled_greedy()(self._tables, np.array(beliefs, np.float64, order="C", ndmin=2, copy=None))
 
     def arguments(self) -> dict[str, Any]:
         return {"model": self.model, "cost_weight": self.cost_weight}

@@ -11,6 +11,7 @@ from hmm_sched_agents.baselines import AlternatingAgent
 from hmm_sched_env import SensorModel
 from hmm_sched_env.arrays import IntArray, Observation
 from hmm_sched_env.envs.stepping import all_below
+from hmm_sched_env.model import check_model
 from hmm_sched_env.validation import as_indices
 
 
@@ -90,8 +91,7 @@ def check_sensor(sensor: int, n_sensors: int) -> None:
 
 def check_agent(model: SensorModel, agent: Any) -> None:
     """Refuse what is no agent, or one made for a model of another shape."""
-    if not isinstance(model, SensorModel):
-        raise ValueError(f"the model is a {type(model).__name__}; get a SensorModel from load_model first")
+    check_model(model)
     if isinstance(agent, type) or not (hasattr(agent, "predict") or callable(agent)):
         raise ValueError(f"an agent is an object with predict or a function of the belief, not {agent!r:.60}")
     if isinstance(agent, Agent):

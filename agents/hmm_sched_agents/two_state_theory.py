@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env.arrays import FloatArray
+from hmm_sched_env.model import check_model
 from hmm_sched_env.validation import as_count, as_floats
 
 
@@ -104,6 +105,7 @@ def special_case(model: SensorModel) -> SpecialCase:
 
 def why_not_special(model: SensorModel) -> str | None:
     """Return what keeps a model out of the special case, or None."""
+    check_model(model)
     if (model.n_states, model.n_sensors) != (2, 2):
         return f"it has {model.n_states} states and {model.n_sensors} sensors, not 2 and 2"
     if any(sensor.n_readings != 2 for sensor in model.sensors):

@@ -38,7 +38,8 @@ def compare(
         steps: The counted steps of each simulation.
         seed: For training and simulation.
     """
-    model, own = load_model(model), dict(agents or {})
+    model = load_model(model)
+    own = dict(agents or {})
     algorithms = list(dict.fromkeys(map(check_algorithm, [train] if isinstance(train, str) else train)))
     if set(algorithms) - {"fitted"}:
         require_rl()
@@ -48,10 +49,11 @@ def compare(
         entrants = with_own(own, {**agents_api.baseline_agents(model), **trained})
         optimum = agents_api.optimal_loss(model)
         rows = [_row(model, "optimal", "", optimum, optimum)]
-        for status.detail, agent in entrants.items():
-            with blaming(status.detail):
+        for name, agent in entrants.items():
+            status.detail = name
+            with blaming(name):
                 loss = agents_api.evaluate(model, agent, steps=steps, seed=seed)
-            rows.append(_row(model, status.detail, describe(model, agent), loss, optimum))
+            rows.append(_row(model, name, describe(model, agent), loss, optimum))
     table = pd.DataFrame(rows)
     if "best-threshold" in entrants:
         table["gap_to_threshold"] = table.loss - table.loss[table.name == "best-threshold"].item()
@@ -67,7 +69,12 @@ def check_own_agents(model: SensorModel, agents: Mapping[str, AgentLike]) -> Non
 def with_own(own: Mapping[str, AgentLike], built_in: Mapping[str, AgentLike]) -> dict[str, AgentLike]:
     """Return the user's agents and then ours. A name that one of ours has becomes `own-<name>`."""
     taken = {"optimal", "best-threshold", *built_in}
-    return {f"own-{name}" if name in taken else name: agent for name, agent in own.items()} | dict(built_in)
+    renamed = {}
+    for name, agent in own.items():
+        while name in taken or name in renamed:
+            name = f"own-{name}"
+        renamed[name] = agent
+    return renamed | dict(built_in)
 
 
 def describe(model: SensorModel, agent: AgentLike) -> str:

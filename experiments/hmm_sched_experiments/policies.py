@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hmm_sched_agents import Evaluation, timer
+from hmm_sched_agents import Agent, Evaluation, timer
 from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.driver import Driver
+from hmm_sched_agents.evaluation.enumeration import cycle_of
 from hmm_sched_agents.evaluation.simulation import evaluation_seed, simulate
 from hmm_sched_agents.optimal.budgets import offer_at
 from hmm_sched_env import SensorModel
@@ -32,9 +33,14 @@ def policy_intervals(model: SensorModel, agent: AgentLike) -> list[Interval]:
     return [Interval(ends[k], ends[k + 1], int(sensors[first])) for k, first in enumerate(firsts)]
 
 
+def has_intervals(model: SensorModel, agent: Agent) -> bool:
+    """Return whether `policy_intervals` describes the agent: it has two states, and neither draws nor cycles."""
+    return model.n_states == 2 and not agent.is_random(True) and len(cycle_of(agent) or [0]) == 1
+
+
 def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | None = None) -> str | None:
     """Return the reason that the best schedule only sleeps, or None if it looks."""
-    looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
+    looks = list(model.looks)
     if model.sleep is None or not looks or loss.sensor_share[looks].any():
         return None
     extra = min(model.costs[looks]) - model.costs[model.sleep]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmm_sched_env.chains.growth import first_points, next_points
 from hmm_sched_env.chains.merging import Controller, MergedChain
-from hmm_sched_env.chains.problem import Budget, OutOfBudget, Problem
+from hmm_sched_env.chains.problem import Allowance, AllowanceSpent, Problem
 from hmm_sched_env.chains.splitting import SplitChain
 from hmm_sched_env.progress import working
 
@@ -36,21 +36,21 @@ class Bracket:
     def high(self) -> float:
         return self.controller.high if self.controller else math.inf
 
-    def narrow(self, tol: float, budget: Budget, known: float = math.inf) -> "Bracket":
-        """Work until the budget is spent, or `low` is within `tol` of `high` or of a loss `known` to be reached."""
+    def narrow(self, tol: float, allowance: Allowance, known: float = math.inf) -> "Bracket":
+        """Work until the allowance is spent, or `low` is within `tol` of `high` or of a loss `known` to be reached."""
         most_points = min(_MOST_POINTS, _MOST_SLOTS // int(np.count_nonzero(self.problem.tables.likelihood)))
         if self.problem.model.n_states < most_points:
-            with working("Bounding") as status, contextlib.suppress(OutOfBudget):
-                for gap in self._rounds(tol, budget, known, most_points):
+            with working("Bounding") as status, contextlib.suppress(AllowanceSpent):
+                for gap in self._rounds(tol, allowance, known, most_points):
                     status.detail = f"{self.low:.7f} to {self.low + gap:.7f}"
                     if gap <= tol:
                         break
         return self
 
-    def _rounds(self, tol: float, budget: Budget, known: float, most_points: int) -> Iterator[float]:
+    def _rounds(self, tol: float, allowance: Allowance, known: float, most_points: int) -> Iterator[float]:
         """Improve each end in turn, and yield the gap after each."""
-        split = SplitChain(self.problem, budget)
-        merged = MergedChain(self.problem, budget)
+        split = SplitChain(self.problem, allowance)
+        merged = MergedChain(self.problem, allowance)
         rng = np.random.default_rng(0)
         points = first_points(self.problem)
         gap, depth, stalls = 1.0, _FIRST_DEPTH, 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env.belief import Tables, condition
-from hmm_sched_env.chains.problem import Budget, Problem, chunks
+from hmm_sched_env.chains.problem import Allowance, Problem, chunks
 from hmm_sched_env.chains.settling import settle
 from hmm_sched_env.chains.shelves import Shelves, least, least_for_each, make_scratch, shelve
 from hmm_sched_env.compiled import kernel
@@ -40,8 +40,8 @@ class Controller(NamedTuple):
 class MergedChain:
     """The latest ring of layers, and the planes that the next one starts from."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self._budget = problem, budget
+    def __init__(self, problem: Problem, allowance: Allowance) -> None:
+        self.problem, self._allowance = problem, allowance
         self.layers: list[Layer] = []
         self.visits = np.zeros(0)  # of the last layer's nodes
         self._planes = np.zeros((1, problem.model.n_states))
@@ -83,7 +83,7 @@ class MergedChain:
         work = sum(len(layer.points) * self._node_work + 100_000 for layer in layers)
 
         def lap(planes: FloatArray) -> list[FloatArray]:
-            self._budget.spend(work)
+            self._allowance.spend(work)
             return [planes := loss + self._onward(layer, planes) for layer, loss in zip(layers, losses, strict=True)]
 
         return lap, work
@@ -120,7 +120,7 @@ class MergedChain:
                 np.arange(len(points)), np.empty(len(points), np.int64), np.empty((len(points), self._width), np.int64)
             )
             for part in chunks(order, 256):
-                self._budget.spend(_choose(problem.tables, shelves, predicted, offered, part, layer))
+                self._allowance.spend(_choose(problem.tables, shelves, predicted, offered, part, layer))
             layers.append(layer)
             if turn < depth:
                 self._planes = losses[places[layer.points, layer.sensors]] + self._onward(layer, self._planes)
@@ -132,7 +132,7 @@ class MergedChain:
                 break
             for _ in range(2**doubling):
                 predicted[stuck] = problem.predict(predicted[stuck])
-            self._budget.spend(_choose(problem.tables, shelves, predicted, offered, stuck, ring[0]))
+            self._allowance.spend(_choose(problem.tables, shelves, predicted, offered, stuck, ring[0]))
         return ring
 
     def _onward(self, layer: Layer, planes: FloatArray) -> FloatArray:
@@ -151,7 +151,7 @@ class MergedChain:
             for likelihood in tables.likelihood[tables.first_branch[sensor] : tables.first_branch[sensor + 1]]:
                 joint = own * likelihood
                 total += likelihood * self.problem.tangents(joint / (joint.sum(axis=1, keepdims=True) + 1e-300))
-                self._budget.spend(self.problem.measure_work * len(joint))
+                self._allowance.spend(self.problem.measure_work * len(joint))
             after[rows] = total + tables.costs[sensor]
         return self.problem.before_move(after)
 
@@ -159,7 +159,7 @@ class MergedChain:
         """Return the law of node and state in each layer, after some damped laps from a guess at the last one's."""
         laws = [law] * len(layers)
         for _ in range(1 + int(np.clip(self.problem.model.mixing_time, 20, 100)) // len(layers)):
-            self._budget.spend(len(layers) * len(law) * self._node_work)
+            self._allowance.spend(len(layers) * len(law) * self._node_work)
             for k in reversed(range(len(layers))):
                 predicted = self.problem.predict(laws[k])
                 laws[k - 1] = _scatter(self.problem.tables, layers[k].sensors, layers[k].successors, predicted)

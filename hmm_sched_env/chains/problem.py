@@ -1,4 +1,4 @@
-"""What a bracket is sought for, and the budget for seeking it."""
+"""What a bracket is sought for, and the allowance for seeking it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -65,11 +65,11 @@ def objective_view(model: SensorModel) -> FloatArray:
     return model.transition if model.objective == "estimation_entropy" else np.eye(model.n_states)
 
 
-class OutOfBudget(Exception):
+class AllowanceSpent(Exception):
     """The work or the time is spent."""
 
 
-class Budget:
+class Allowance:
     """Work, in multiplications, and time. Work gives the same result on any machine."""
 
     def __init__(self, work: float = math.inf, deadline: Deadline | None = None) -> None:
@@ -79,7 +79,7 @@ class Budget:
     def spend(self, work: float) -> None:
         self.work -= work
         if self.work < 0 or self.deadline.passed:
-            raise OutOfBudget
+            raise AllowanceSpent
 
 
 def chunks(rows: IntArray, size: int) -> Iterator[IntArray]:

@@ -11,7 +11,7 @@ import numpy as np
 from hmm_sched_env import belief
 from hmm_sched_env.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env.belief import Tables
-from hmm_sched_env.chains.problem import Budget, Problem, chunks
+from hmm_sched_env.chains.problem import Allowance, Problem, chunks
 from hmm_sched_env.chains.settling import settle
 from hmm_sched_env.chains.shelves import SHELF, least_for_each, make_scratch, shelve, similar_together
 from hmm_sched_env.chains.simplex import MISMATCH, Market, best_mixture, make_tableau
@@ -33,8 +33,8 @@ class Splits(NamedTuple):
 class SplitChain:
     """A growing set of beliefs, the corners first, with its splits and values."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self._budget = problem, budget
+    def __init__(self, problem: Problem, allowance: Allowance) -> None:
+        self.problem, self._allowance = problem, allowance
         self.points = np.eye(problem.model.n_states)
         self.splits = self._split_on_corners(self.points)
         self.values = np.zeros(len(self.points))
@@ -62,7 +62,7 @@ class SplitChain:
         sweep_work = 4 * int(self.splits.counts.sum() + 4 * self.splits.counts.size) + 50_000
 
         def backup(values: FloatArray) -> FloatArray:
-            self._budget.spend(sweep_work)
+            self._allowance.spend(sweep_work)
             return _backup(self.splits, values)
 
         for _ in range(2):  # The second time, only sensors that have just become the best are refined.
@@ -99,7 +99,7 @@ class SplitChain:
             work = _refine(
                 self.problem.tables, self.splits, self.values, market, part, guides, predicted, fresh, tolerance
             )
-            self._budget.spend(work)
+            self._allowance.spend(work)
 
     def _split_on_corners(self, points: FloatArray) -> Splits:
         tables = self.problem.tables
@@ -119,7 +119,7 @@ class SplitChain:
             measures = chances * self.problem.measure(successors).reshape(chances.shape)
             splits.losses[part] += np.add.reduceat(measures, tables.first_branch[:-1], axis=1)
             splits.chances[part] = chances
-            self._budget.spend(self.problem.measure_work * chances.size / 4)
+            self._allowance.spend(self.problem.measure_work * chances.size / 4)
             _fill_with_corners(splits, part[0], successors)
         return splits
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env.arrays import IntArray
 from hmm_sched_env.files import blaming
-from hmm_sched_env.model import SensorModel
+from hmm_sched_env.model import SensorModel, check_model
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import as_indices, listed, quoted
 
@@ -37,6 +37,7 @@ class RowError(ValueError):
 
 def make_log(model: SensorModel, readings: Any, lengths: ArrayLike | None) -> Log:
     """Match the columns of `readings` to the model's sensors, and check every cell."""
+    check_model(model)
     names, columns = split_columns(readings)
     sensors = _sensors_by_name(model, names) if names else _sensors_by_place(model, len(columns))
     indices = [as_readings(model.sensors[sensor], column) for sensor, column in zip(sensors, columns, strict=True)]
@@ -117,7 +118,6 @@ def _sensors_by_name(model: SensorModel, names: Sequence[str]) -> list[int]:
 
 
 def _sensors_by_place(model: SensorModel, count: int) -> list[int]:
-    looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
-    if count not in (model.n_sensors, len(looks)):
+    if count not in (model.n_sensors, len(model.looks)):
         raise ValueError(f"readings has {count} columns; it needs one for each sensor: {listed(model.sensor_names)}")
-    return list(range(count)) if count == model.n_sensors else looks
+    return list(range(count) if count == model.n_sensors else model.looks)

@@ -3,9 +3,9 @@
 from hmm_sched_env.arrays import FloatArray
 from hmm_sched_env.belief import entropy
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.chains.problem import Allowance, Problem
 from hmm_sched_env.estimate import Estimate
-from hmm_sched_env.model import SensorModel
+from hmm_sched_env.model import SensorModel, check_model
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import as_number
 
@@ -19,6 +19,7 @@ def entropy_rate(
 
     The search stops at a bracket `tol` wide, after `seconds`, or by default after about 4 s of work.
     """
+    check_model(model)
     matrix = model.sensors[model.index_of(sensor)].matrix
     return _average_entropy(model, matrix, model.transition @ matrix, tol, seconds)
 
@@ -30,6 +31,7 @@ def estimation_entropy(
 
     It stops as `entropy_rate` does.
     """
+    check_model(model)
     return _average_entropy(model, model.sensors[model.index_of(sensor)].matrix, model.transition, tol, seconds)
 
 
@@ -42,7 +44,7 @@ def _average_entropy(
     # Knowing the last state, and knowing nothing, give bounds that need no search.
     low = float(model.occupancy @ entropy(view.copy()))
     high = entropy((model.occupancy @ view)[None])[0]
-    budget = Budget(_WORK if seconds is None else float("inf"), deadline)
+    allowance = Allowance(_WORK if seconds is None else float("inf"), deadline)
     bracket = Bracket(Problem(alone, [view]), low=low - 1e-12)
-    bracket.narrow(as_number(tol, "tol", least=0), budget, known=high + 1e-12)
+    bracket.narrow(as_number(tol, "tol", least=0), allowance, known=high + 1e-12)
     return Estimate.bracket(max(0.0, bracket.low), min(bracket.high, high + 1e-12), timed_out=deadline.passed)

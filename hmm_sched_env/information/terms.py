@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env import belief
 from hmm_sched_env.arrays import FloatArray
-from hmm_sched_env.model import SensorModel
+from hmm_sched_env.model import SensorModel, check_model
 from hmm_sched_env.products import cut_into_panels, product
 from hmm_sched_env.progress import working
 from hmm_sched_env.validation import as_count
@@ -40,7 +40,9 @@ def entropy_terms(
         sensor: The sensor that reads every step.
         first: The law of the first state that is read, Rezaeian's ν. By default, `model.start` after one move.
     """
-    matrix, n = model.sensors[model.index_of(sensor)].matrix, model.n_states
+    check_model(model)
+    matrix = model.sensors[model.index_of(sensor)].matrix
+    n = model.n_states
     count = as_count(count, "count")
     width = matrix.shape[1]
     if count > 1000 or n * width ** (count - 1) > MAX_ENTRIES:

@@ -8,7 +8,7 @@ from hmm_sched_agents.optimal.independent import independent_chains
 from hmm_sched_agents.optimal.regrets import shipped_optimum
 from hmm_sched_env import Estimate, Sensor, SensorModel, load_model, random_model, task_names, two_state_model
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.chains.problem import Allowance, Problem
 from hmm_sched_env.chains.shelves import least_for_each, shelve, similar_together
 
 TASKS, NOISY = reference("tasks")["tasks"], [[0.9, 0.1], [0.2, 0.8]]
@@ -24,7 +24,7 @@ def check_against_the_hidden_chain(model, solution):
 
 @pytest.mark.parametrize("case", reference("two_state")["cases"], ids=lambda case: case["name"])
 def test_the_general_bounds_hold_the_two_state_optimum(case):
-    bracket = Bracket(Problem(two_state_model(*(case[key] for key in "abpq")))).narrow(1e-5, Budget(1e10))
+    bracket = Bracket(Problem(two_state_model(*(case[key] for key in "abpq")))).narrow(1e-5, Allowance(1e10))
     assert bracket.low <= case["optimum"]["value"] <= bracket.high <= bracket.low + 1e-5
 
 
@@ -113,7 +113,7 @@ def test_ctrl_c_returns_the_best_so_far(monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Budget, "spend", spend)
+        patch.setattr(Allowance, "spend", spend)
         with pytest.raises(KeyboardInterrupt):
             hs.solve(load_model("aircraft"), work=5e8)
         solution = hs.solve(load_model("aircraft"), work=5e8, interruptible=True)
@@ -164,3 +164,33 @@ def test_shelves_find_the_least_product(count):
     assert least_for_each(shelve(planes, similar_together(planes)), queries)[1] == pytest.approx(
         (queries @ planes.T).min(axis=1)
     )
+
+
+@pytest.mark.parametrize(("cost", "budget"), [(0.1, 0.1), (0.7, 0.7), (1e9, 1e9), (0.1, 0.3)])
+def test_a_budget_that_every_sensor_meets_gives_the_free_optimum(cost, budget):
+    solution = hs.solve(two_state_model().replace(costs=[cost, cost]), budget=budget, work=1e9)
+    assert solution.low <= 0.384085391 <= solution.high < solution.low + 1e-4
+
+
+def test_regret_refuses_the_solution_of_another_model():
+    with pytest.raises(ValueError, match="another model"):
+        hs.regret(two_state_model(), hs.FixedAgent(0), optimum=hs.solve(load_model("pump-monitor")))
+
+
+def test_a_subclass_does_not_inherit_the_solvers_proof():
+    model = load_model("pump-monitor")
+    agent = hs.solve(model).agent
+
+    class Lazy(type(agent)):
+        def choose(self, beliefs):
+            return np.minimum(super().choose(beliefs), 1)
+
+    assert hs.evaluate(model, Lazy(**agent.arguments()), memoryless=True, steps=100_000).low > agent.high + 0.01
+
+
+@pytest.mark.parametrize(
+    "function", [hs.solve, hs.optimal_loss, hs.baseline_agents, hs.best_timer, hs.GreedyAgent, hs.optimal_threshold]
+)
+def test_a_name_in_place_of_a_model_is_explained(function):
+    with pytest.raises(ValueError, match="load_model"):
+        function("office")

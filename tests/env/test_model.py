@@ -135,3 +135,9 @@ def test_editing_a_kernel_leaves_no_stale_caller(tmp_path):
     for value in (1, 20):
         (tmp_path / "inner.py").write_text(f"{header}@kernel\ndef value():\n    return {value}\n")
         assert python("import outer; print(outer.doubled())", cwd=tmp_path) == str(2 * value)
+
+
+def test_a_default_start_follows_a_new_transition_and_a_chosen_one_stays():
+    moves = [[0.9, 0.1], [0.3, 0.7]]
+    assert two_state_model().replace(transition=moves).start == pytest.approx([0.75, 0.25])
+    assert two_state_model().replace(start=[1, 0]).replace(transition=moves).start.tolist() == [1, 0]

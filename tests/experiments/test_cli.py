@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from oracles import ROOT
 
-from hmm_sched_agents import ThresholdAgent, evaluate, load_agent, save_agent
+from hmm_sched_agents import FixedAgent, ThresholdAgent, evaluate, load_agent, save_agent
 from hmm_sched_env import load_model, save_model, task_names
-from hmm_sched_experiments import load_results
+from hmm_sched_experiments import compare, load_results
 
 
 def test_compare_ranks_the_special_case(cli):
@@ -125,3 +125,8 @@ def test_files_saved_in_format_1_still_open():
         assert evaluate(model, load_agent(fixtures / f"{name}.agent")).value == pytest.approx(0.249442, abs=0.002)
     results = load_results(fixtures / "grid-results")
     assert results.status.tolist() == ["done"] and results.loss[0] == pytest.approx(0.420657879)
+
+
+def test_no_agent_is_lost_to_a_clash_of_names():
+    losses = compare("two-state", {"greedy": FixedAgent(0), "own-greedy": FixedAgent(1)}).set_index("name").loss
+    assert losses[["own-greedy", "own-own-greedy"]].tolist() == pytest.approx([0.420657879] * 2)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from hmm_sched_agents.agent import Agent, AgentLike
-from hmm_sched_agents.driver import check_agent
+from hmm_sched_agents.driver import check_agent, is_ours
 from hmm_sched_agents.evaluation.enumeration import cycle_of, is_memoryless, visits_of
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.evaluation.schedules import certify_cycle
@@ -51,7 +51,7 @@ def evaluate(
         proven = _prove(model, agent, deterministic, Deadline(deadline.left(0.5))) if memoryless else None
         if proven and proven.width <= _BEYOND_SIMULATION:
             return proven
-        promise = agent.certificate(model) if memoryless and isinstance(agent, Agent) else None
+        promise = agent.certificate(model) if memoryless and isinstance(agent, Agent) and is_ours(agent) else None
         if promise and promise.width <= _BEYOND_SIMULATION:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(model, agent) // 4
         simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(model)

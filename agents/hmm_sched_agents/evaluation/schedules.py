@@ -5,7 +5,7 @@ import numpy as np
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem, objective_view
+from hmm_sched_env.chains.problem import Allowance, Problem, objective_view
 from hmm_sched_env.progress import Deadline
 
 _WORK, _TOLERANCE = 1.5e9, 1e-9
@@ -22,7 +22,7 @@ def certify_cycle(model: SensorModel, cycle: tuple[int, ...], deadline: Deadline
         problem, steps = _with_phases(model, cycle), 1
     else:
         return None
-    bracket = Bracket(problem).narrow(_TOLERANCE * steps, Budget(_WORK, deadline))
+    bracket = Bracket(problem).narrow(_TOLERANCE * steps, Allowance(_WORK, deadline))
     if bracket.controller is None:
         return None
     share = np.bincount(cycle, minlength=model.n_sensors) / len(cycle)

@@ -15,6 +15,8 @@ from hmm_sched_env.envs.worlds import Worlds
 from hmm_sched_env.progress import Deadline, working
 from hmm_sched_env.validation import as_count
 
+# Seeds of `evaluate` that no user is likely to pick: for comparing a few settings, and for scoring a chosen agent.
+TUNING_SEED, SCORING_SEED = 2**32, 2**32 + 1
 _FEWEST_RUNS, _MOST_RUNS = 48, 512
 _LONGEST_WARM_UP = 40_000
 _RETRIES = 3
@@ -83,25 +85,21 @@ def simulate(
     half = math.ceil(max(steps / count, warm_up / 4) / 2)
     with working("Simulating"):
         runner = _Runner(Worlds(model, count, threads=1), driver, seed, deadline)
-        losses, uses = runner.run(warm_up)
+        counted = runner.run(warm_up)
         if runner.timed_out:
-            return _averaged(losses, uses, math.inf, True)
-        runner.steadier = agent if isinstance(agent, Agent) else None
+            return counted.averaged(math.inf, True)
+        if isinstance(agent, Agent):
+            runner.steadier = agent
         for retry in range(_RETRIES + 1):
-            before = (losses, uses)
-            first = runner.run(half * 2**retry)
-            second = runner.run(half * 2**retry)
-            if runner.timed_out and not first[1].any():
-                return _averaged(*before, math.inf, True)
-            losses = first[0] + second[0]
-            uses = first[1] + second[1]
-            if runner.timed_out:
-                return _averaged(losses, uses, 0.0 if retry == 0 else math.inf, True)
-            change = (second[0] - first[0]) / (half * 2**retry)
-            drift = abs(change.mean()) if abs(change.mean()) > 3.5 * change.std() / math.sqrt(count) else 0.0
-            if drift < 1e-7:
+            first, second = runner.run(half * 2**retry), runner.run(half * 2**retry)
+            if first.steps == 0:
+                return counted.averaged(math.inf, True)
+            counted = _Totals(first.losses + second.losses, first.uses + second.uses)
+            if runner.timed_out:  # Only a retry has seen drift, and it cannot say how much is left.
+                return counted.averaged(math.inf if retry else 0.0, True)
+            if (drift := _drift(first, second)) < 1e-7:
                 break
-    return _averaged(losses, uses, 2 * drift + 1e-12, False)
+    return counted.averaged(2 * drift + 1e-12, False)
 
 
 def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
@@ -118,9 +116,24 @@ def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
     return Estimate(mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False)
 
 
-def _averaged(losses: FloatArray, uses: FloatArray, bias: float, timed_out: bool) -> Runs:
-    steps = uses[0].sum()
-    return Runs(losses / steps, uses / steps, bias, timed_out)
+class _Totals(NamedTuple):
+    """Each run's sums over some steps."""
+
+    losses: FloatArray  # (runs,)
+    uses: FloatArray  # (runs, sensors)
+
+    @property
+    def steps(self) -> float:
+        return self.uses[0].sum()
+
+    def averaged(self, bias: float, timed_out: bool) -> Runs:
+        return Runs(self.losses / self.steps, self.uses / self.steps, bias, timed_out)
+
+
+def _drift(first: _Totals, second: _Totals) -> float:
+    """Return how far the mean loss moved between two stretches, or 0 if that is within 3.5 standard errors."""
+    change = (second.losses - first.losses) / first.steps
+    return abs(change.mean()) if abs(change.mean()) > 3.5 * change.std() / math.sqrt(len(change)) else 0.0
 
 
 class _Runner:
@@ -128,12 +141,11 @@ class _Runner:
         self._worlds = worlds
         self._driver = driver
         self._deadline = deadline
-        self.steadier: Agent | None = None  # whose `steadied_losses` count in place of the real ones
+        self.steadier = Agent()  # Its `steadied_losses`, if it has any, count in place of the real ones.
         self._observations = worlds.reset(seed)
         self.timed_out = False
 
-    def run(self, steps: int) -> tuple[FloatArray, FloatArray]:
-        """Return each run's total loss and its uses of each sensor."""
+    def run(self, steps: int) -> _Totals:
         worlds = self._worlds
         losses = np.zeros(worlds.count)
         uses = np.zeros((worlds.count, worlds.model.n_sensors))
@@ -142,10 +154,10 @@ class _Runner:
             if self.timed_out:
                 break
             sensors = self._driver(self._observations)
-            steadied = self.steadier and self.steadier.steadied_losses(worlds.model, worlds.beliefs, sensors)
+            steadied = self.steadier.steadied_losses(worlds.model, worlds.beliefs, sensors)
             self._observations, rewards = worlds.step(sensors)
             _tally(sensors, rewards if steadied is None else -steadied, losses, uses)
-        return losses, uses
+        return _Totals(losses, uses)
 
 
 @kernel

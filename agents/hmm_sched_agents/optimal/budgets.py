@@ -5,6 +5,7 @@ a lower bound. The search closes in on the multiplier with one agent that keeps 
 not. At the end both are optimal there, so a random mix of the two spends the budget exactly.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,13 @@ import numpy as np
 from hmm_sched_agents.agent import Agent, Randomised
 from hmm_sched_agents.baselines import FixedAgent
 from hmm_sched_agents.evaluation.average_loss import evaluate
-from hmm_sched_agents.evaluation.simulation import default_steps, interval, selection_seed, simulate
+from hmm_sched_agents.evaluation.simulation import SCORING_SEED, default_steps, interval, selection_seed, simulate
 from hmm_sched_agents.optimal.planes import PlaneAgent
 from hmm_sched_agents.optimal.solution import Solution
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.chains.problem import Allowance, Problem
 from hmm_sched_env.progress import Deadline
 from hmm_sched_env.validation import as_number
 
@@ -68,6 +69,9 @@ def solve_within_budget(
     cheapest = float(model.costs.min())
     if budget < cheapest:
         raise ValueError(f"the budget is {budget:g}, but the cheapest sensor costs {cheapest:g} a step")
+    # Only what is spent above the cheapest sensor counts. A large multiplier then has nothing to cancel.
+    model = model.replace(costs=model.costs - cheapest)
+    budget -= cheapest
     frugal = _offer(model, FixedAgent(int(model.costs.argmin())), Deadline(deadline.left(0.05)))
     eager = None
     multiplier = best_multiplier = low = 0.0
@@ -89,7 +93,7 @@ def solve_within_budget(
             raise
         agent, deadline = frugal.agent, Deadline(0)
     seconds = None if deadline.seconds is None else max(deadline.left() or 0, 0.5)
-    uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=2**32 + 1)
+    uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=SCORING_SEED)
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
     return Solution(
@@ -102,7 +106,7 @@ def offer_at(
 ) -> tuple[float, Offer | None]:
     """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest."""
     charged = model.replace(costs=multiplier * (model.costs - model.costs.min()))
-    bracket = Bracket(Problem(charged)).narrow(tol, Budget(work, Deadline(deadline.left(0.6))))
+    bracket = Bracket(Problem(charged)).narrow(tol, Allowance(work, Deadline(deadline.left(0.6))))
     low = bracket.low + multiplier * model.costs.min()
     agent = PlaneAgent.of(bracket)
     if agent is None:
@@ -119,6 +123,7 @@ def _offer(model: SensorModel, agent: Agent, deadline: Deadline, effort: float =
     cost = interval(costs, runs.bias if runs.bias == np.inf else 0.0)
     if isinstance(agent, FixedAgent) or (np.ptp(costs) == 0 and runs.bias < np.inf):
         cost = Estimate(costs[0], costs[0], costs[0], False)
+    cost = replace(cost, high=min(cost.high, model.costs.max()))
     return Offer(agent, cost, float((runs.losses - costs).mean()))
 
 
@@ -127,7 +132,7 @@ def _spend_the_rest(model: SensorModel, budget: float, frugal: Offer, eager: Off
     best, below, above = frugal.agent, 0.0, 1.0
     spent, chance = frugal.cost.high, 0.5
     for _ in range(_MIXES):
-        if budget - spent <= 0.003 * (budget - model.costs.min()) or deadline.passed:
+        if budget - spent <= 0.003 * budget or deadline.passed:
             break
         mixed = _offer(model, MixedAgent(frugal.agent, eager.agent, chance, seed=0), Deadline(deadline.left(0.2)))
         if mixed.cost.high <= budget:

@@ -17,7 +17,7 @@ from hmm_sched_agents.optimal.planes import PlaneAgent
 from hmm_sched_env import Sensor, SensorModel, belief
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.chains.problem import Allowance, Problem
 from hmm_sched_env.progress import Deadline, working
 
 _PRICES, _TOLERANCE, _WORK = 12, 1e-4, 2e9  # The last two are for one chain at one price.
@@ -116,7 +116,7 @@ def price_the_look(model: SensorModel, chains: list[Chain], deadline: Deadline) 
             priced = chain.replace(costs=chain.costs + price * (np.arange(chain.n_sensors) > 0))
             share = 1 / (max(1, _PRICES - len(tried)) * len(chains) - len(brackets))
             brackets.append(
-                Bracket(Problem(priced)).narrow(_TOLERANCE, Budget(_WORK, Deadline(deadline.left(2 * share))))
+                Bracket(Problem(priced)).narrow(_TOLERANCE, Allowance(_WORK, Deadline(deadline.left(2 * share))))
             )
         tried.append((sum(bracket.low for bracket in brackets) + min(0, idle + price) - price - 1e-6, brackets))
         return -tried[-1][0]

@@ -45,6 +45,7 @@ class PlaneAgent(Agent):
         return cls(planes[distinct], sensors[distinct], model.n_sensors, model.fingerprint, bracket.low, high)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
+        self._check_shape(beliefs)
         return self.sensors[least_for_each(self._shelves, beliefs)[0]]
 
     def value(self, beliefs: FloatArray) -> FloatArray:

@@ -13,6 +13,7 @@ from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.optimal.solution import Solution
 from hmm_sched_agents.optimal.solver import solve
 from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env.model import check_model
 from hmm_sched_env.validation import as_number
 
 QUICK_WORK = 1.5e10  # about 3 s
@@ -36,6 +37,8 @@ def regret(
         optimum = Estimate.bracket(*[as_number(optimum, "optimum")] * 2)
     elif isinstance(optimum, Solution) and optimum.multiplier is not None:
         raise ValueError("optimum was solved under a budget, so it brackets an uncertainty and not a loss")
+    elif isinstance(optimum, Solution) and optimum.fingerprint not in (None, model.fingerprint):
+        raise ValueError("optimum was solved for another model")
     return excess(loss, optimum)
 
 
@@ -48,6 +51,7 @@ def excess(loss: Estimate, optimum: Solution | Estimate) -> Estimate:
 @functools.lru_cache(maxsize=8)
 def optimal_loss(model: SensorModel) -> Evaluation:
     """Return a bracket on the least average loss: the shipped one for a task, else from a few seconds of `solve`."""
+    check_model(model)
     return shipped_optimum(model) or describe_solution(model, solve(model, tol=1e-6, work=QUICK_WORK))
 
 

@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hmm_sched_agents.agent import Agent
 
@@ -16,6 +16,7 @@ class Solution:
         certified: True when `high` is proven too, and False when it is the top of a simulated 95% interval.
         timed_out: True when `seconds` or Ctrl-C ended the search.
         multiplier: Under a budget, the uncertainty that one more unit of cost would remove.
+        fingerprint: That of the model whose least loss this brackets. It is None under a budget.
     """
 
     agent: Agent
@@ -24,3 +25,4 @@ class Solution:
     certified: bool
     timed_out: bool = False
     multiplier: float | None = None
+    fingerprint: str | None = field(default=None, repr=False)

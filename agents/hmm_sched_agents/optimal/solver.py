@@ -7,7 +7,7 @@ import numpy as np
 from hmm_sched_agents.agent import Agent, Randomised
 from hmm_sched_agents.baselines import FixedAgent
 from hmm_sched_agents.evaluation.average_loss import evaluate
-from hmm_sched_agents.evaluation.simulation import default_steps
+from hmm_sched_agents.evaluation.simulation import SCORING_SEED, default_steps
 from hmm_sched_agents.optimal.budgets import solve_within_budget
 from hmm_sched_agents.optimal.independent import independent_chains, price_the_look
 from hmm_sched_agents.optimal.planes import PlaneAgent
@@ -17,7 +17,8 @@ from hmm_sched_agents.optimal.tuning import baseline_agents, pick_best
 from hmm_sched_agents.two_state_theory import why_not_special
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.chains.bracket import Bracket
-from hmm_sched_env.chains.problem import Budget, Problem
+from hmm_sched_env.chains.problem import Allowance, Problem
+from hmm_sched_env.model import check_model
 from hmm_sched_env.progress import Deadline, working
 from hmm_sched_env.validation import as_number
 
@@ -46,6 +47,7 @@ def solve(
             `seconds` it defaults to 1e11, about 20 s.
         interruptible: On Ctrl-C, return the best so far.
     """
+    check_model(model)
     tol = as_number(tol, "tol", least=0)
     deadline = Deadline(seconds)
     usual_work = DEFAULT_WORK if seconds is None else math.inf
@@ -87,7 +89,7 @@ class _Search:
                 self._score(agent, deadline.left(0.5), effort=min(12.0, work / 1e10 + 1))
         searching = Deadline(deadline.left(1.0 if model.n_states <= 4 else 0.9))
         if self.known - bracket.low > self.tol:
-            bracket.narrow(self.tol, Budget(work, searching), self.known)
+            bracket.narrow(self.tol, Allowance(work, searching), self.known)
         self.cut_short = searching.passed
 
     def finish(self, deadline: Deadline) -> Solution:
@@ -105,7 +107,8 @@ class _Search:
             ]
             self._score(pick_best(self.model, rivals, Deadline(deadline.left(0.5))), deadline.left())
         agent, loss = self._best()
-        return Solution(agent, float(low), float(max(low, loss.high)), loss.certified, self.cut_short)
+        high = float(max(low, loss.high))  # A simulated interval may fall just short of the proof.
+        return Solution(agent, float(low), high, loss.certified, self.cut_short, fingerprint=self.model.fingerprint)
 
     def _best(self) -> tuple[Agent, Estimate]:
         """Return the lowest `high`. A proof gives way only to a simulation that clearly beats it."""
@@ -115,4 +118,4 @@ class _Search:
 
     def _score(self, agent: Agent, seconds: float | None, effort: float = 1.0) -> None:
         steps = int(effort * default_steps(self.model, agent))
-        self.scored.append((agent, evaluate(self.model, agent, steps=steps, seconds=seconds, seed=2**32 + 1)))
+        self.scored.append((agent, evaluate(self.model, agent, steps=steps, seconds=seconds, seed=SCORING_SEED)))

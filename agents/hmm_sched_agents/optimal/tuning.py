@@ -14,11 +14,13 @@ from hmm_sched_agents.baselines import (
     ThresholdAgent,
 )
 from hmm_sched_agents.evaluation.average_loss import evaluate
-from hmm_sched_agents.evaluation.simulation import default_steps, selection_seed, simulate
+from hmm_sched_agents.evaluation.simulation import TUNING_SEED, default_steps, selection_seed, simulate
 from hmm_sched_agents.optimal.threshold import optimal_threshold
 from hmm_sched_agents.two_state_theory import special_case, why_not_special
 from hmm_sched_env import SensorModel
+from hmm_sched_env.model import check_model
 from hmm_sched_env.progress import Deadline, working
+from hmm_sched_env.validation import as_count
 
 SomeAgent = TypeVar("SomeAgent", bound=Agent)
 
@@ -28,6 +30,7 @@ _LONGEST_PERIOD = 4096
 
 def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict[str, Agent]:
     """Return every baseline that applies to the model, by name. `seconds` caps the time spent on tuning."""
+    check_model(model)
     deadline = Deadline(seconds)
     agents: dict[str, Agent] = {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)}
     if model.n_sensors == 1:
@@ -37,7 +40,7 @@ def baseline_agents(model: SensorModel, *, seconds: float | None = None) -> dict
     agents["greedy"] = GreedyAgent(model)
     if len(set(model.costs)) > 1:
         agents["tuned-greedy"] = tuned_greedy(model, seconds=deadline.left(0.5))
-    if model.sleep is not None and not all(sensor.is_sleep for sensor in model.sensors):
+    if model.sleep is not None and model.looks:
         agents["timer"] = best_timer(model, seconds=deadline.left())
     if why_not_special(model) is None:
         above, below = special_case(model).sensors
@@ -77,19 +80,20 @@ def timer(model: SensorModel, sensor: int, period: int) -> AlternatingAgent:
     """Return the schedule that uses `sensor` every `period` steps and sleeps between."""
     if model.sleep is None:
         raise ValueError("a timer needs a sleep sensor, one with a single reading")
-    return AlternatingAgent([sensor] + [model.sleep] * (period - 1))
+    return AlternatingAgent([sensor] + [model.sleep] * (as_count(period, "period") - 1))
 
 
 def best_timer(model: SensorModel, *, seconds: float | None = None) -> AlternatingAgent:
     """Return the best schedule that uses one sensor every k steps and sleeps between."""
-    deadline, rough = Deadline(seconds), {}
-    looks = [index for index, sensor in enumerate(model.sensors) if not sensor.is_sleep]
-    if not looks:
+    check_model(model)
+    deadline = Deadline(seconds)
+    rough = {}
+    if not model.looks:
         raise ValueError("a timer needs a sensor with more than one reading")
     with working("Tuning a timer"):
         longest = min(_LONGEST_PERIOD, 16 * model.mixing_time)
         for period in (2**k for k in range(int(longest).bit_length())):
-            for sensor in looks:
+            for sensor in model.looks:
                 rough[sensor, period] = rough_loss(
                     model, timer(model, sensor, period), 0.02, Deadline(deadline.left(0.1))
                 )
@@ -97,7 +101,7 @@ def best_timer(model: SensorModel, *, seconds: float | None = None) -> Alternati
                 break
         sensor, period = min(rough, key=rough.__getitem__)
         if seconds is None:
-            loss = cache(lambda period: evaluate(model, timer(model, sensor, period), seed=2**32).value)
+            loss = cache(lambda period: evaluate(model, timer(model, sensor, period), seed=TUNING_SEED).value)
             period = _descend(loss, period, int(longest))
     return timer(model, sensor, period)
 

@@ -86,7 +86,6 @@ def solve(
 ) -> None:
     """Find the best agent, and bracket the optimum. Ctrl-C prints the best so far."""
     import hmm_sched_agents as library
-    from hmm_sched_agents.evaluation.enumeration import cycle_of
     from hmm_sched_experiments import policies
 
     o.check_outputs([source], out, plot=plot)
@@ -98,22 +97,15 @@ def solve(
     if out:
         library.save_agent(agent, out)
     use = library.evaluate(model, agent, seconds=0.3 if solution.timed_out else None)
-    is_rule = model.n_states == 2 and not agent.is_random(True) and len(cycle_of(agent) or [0]) == 1
-    intervals = policies.policy_intervals(model, agent) if is_rule else []
+    intervals = policies.policy_intervals(model, agent) if policies.has_intervals(model, agent) else []
     note = None if solution.timed_out else policies.why_it_never_looks(model, use, budget)
     if plot:
-        from hmm_sched_experiments.plots.agents import plot_trade_off
-        from hmm_sched_experiments.plots.beliefs import plot_policy
-        from hmm_sched_experiments.plots.canvas import panels, save_figure
+        from hmm_sched_experiments.plots.agents import solution_figure
+        from hmm_sched_experiments.plots.canvas import save_figure
 
-        figure, (ax,) = panels(1, 1, 6.4, 4)
-        if budget is None:
-            plot_policy(model, agent, ax=ax)
-        else:
-            plot_trade_off(policies.trade_off(model), chosen=(use.cost, use.uncertainty), ax=ax)
-        save_figure(figure, plot)
+        save_figure(solution_figure(model, solution, use), plot)
     if as_json:
-        bracket = {key: value for key, value in vars(solution).items() if key != "agent"}
+        bracket = {key: value for key, value in vars(solution).items() if key not in ("agent", "fingerprint")}
         parts = {"uncertainty": use.uncertainty, "cost": use.cost, "sensor_share": use.sensor_share}
         return print_json({**bracket, **parts, "intervals": [each._asdict() for each in intervals], "note": note})
     say(

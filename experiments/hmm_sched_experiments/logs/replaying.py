@@ -63,7 +63,7 @@ class Recording:
 
     def score(self, agent: AgentLike) -> dict[str, float]:
         sensors, beliefs = self.play(agent)
-        looks = int(np.array([not sensor.is_sleep for sensor in self.model.sensors])[sensors].sum())
+        looks = int(np.isin(sensors, self.model.looks).sum())
         scores = {"looks": looks, "look_rate": looks / len(sensors), "cost": self.model.costs[sensors].mean()}
         scores["entropy"] = belief.entropy(beliefs).mean()
         scores["loss"] = self.model.uncertainty(beliefs).mean() + scores["cost"]
@@ -135,6 +135,7 @@ def replay_entrants(model: SensorModel, own: Mapping[str, AgentLike]) -> dict[st
 def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataFrame:
     rows = []
     with working("Replaying") as status:
-        for status.detail, agent in agents.items():
-            rows.append({"name": status.detail, "setting": describe(recording.model, agent), **recording.score(agent)})
+        for name, agent in agents.items():
+            status.detail = name
+            rows.append({"name": name, "setting": describe(recording.model, agent), **recording.score(agent)})
     return pd.DataFrame(rows)

@@ -96,7 +96,7 @@ def _place_in_time(
 
 @kernel
 def _count_steps(gaps: FloatArray, starts: BoolArray) -> IntArray:
-    """Round each gap to whole steps. Gaps too short to count add up, so a fast log still keeps time."""
+    """Round each gap to whole steps. Gaps that round to none add up, or a fast log would never advance."""
     places = np.empty(len(gaps), np.int64)
     place = -1
     behind = 0.0

@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from hmm_sched_agents import Checkpoint
+from hmm_sched_agents import Checkpoint, Evaluation, Solution
 from hmm_sched_agents.learning.training import ALGORITHMS
 from hmm_sched_env import SensorModel
+from hmm_sched_experiments.plots.beliefs import plot_policy
 from hmm_sched_experiments.plots.canvas import BLUE, GREEN, GREY, axes, colour, panels, plain, sensor_colours
+from hmm_sched_experiments.policies import trade_off
 
 
 def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -74,6 +76,16 @@ def plot_trade_off(table: pd.DataFrame, *, chosen: tuple[float, float] | None = 
     ax.set(xlabel="mean cost a step (square-root scale)", ylabel="mean uncertainty", ylim=(0, None))
     ax.legend(frameon=False, fontsize=8)
     return ax
+
+
+def solution_figure(model: SensorModel, solution: Solution, use: Evaluation) -> Figure:
+    """Draw the policy or, for a solution within a budget, its place on the trade-off."""
+    figure, (ax,) = panels(1, 1, 6.4, 4)
+    if solution.multiplier is None:
+        plot_policy(model, solution.agent, ax=ax)
+    else:
+        plot_trade_off(trade_off(model), chosen=(use.cost, use.uncertainty), ax=ax)
+    return figure
 
 
 def plot_learning_curve(
