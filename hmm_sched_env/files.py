@@ -94,6 +94,8 @@ def parse(schema: type[Schema], data: object) -> Schema:
     *parents, key = fault["loc"] or ("",)
     if fault["type"] in ("extra_forbidden", "missing"):
         problem = f"{'unknown' if fault['type'] == 'extra_forbidden' else 'missing'} key {quoted(key)}"
+        if not parents and fault["type"] == "extra_forbidden":
+            problem += f"; the keys are {listed(schema.model_fields)}"
         raise ValueError(f"{_path(parents)}: {problem}" if parents else problem)
     found = fault["input"]
     shown = f"a {type(found).__name__}" if isinstance(found, list | dict | tuple | set) else printable(repr(found))

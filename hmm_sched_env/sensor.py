@@ -67,7 +67,8 @@ class Sensor:
             return int(reading)
         known = f"0 to {self.n_readings - 1}" + (f", named {listed(self.readings)}" if self.readings else "")
         found = quoted(reading) if isinstance(reading, str) else reading
-        raise ValueError(f"sensor {quoted(self.name)} has no reading {found}; its readings are {known}")
+        hint = " (a raw measurement goes to measure or bin_of)" if self.edges and not isinstance(reading, str) else ""
+        raise ValueError(f"sensor {quoted(self.name)} has no reading {found}; its readings are {known}{hint}")
 
     def bin_of(self, value: float) -> int:
         """Return the index of the reading that a measurement falls in."""

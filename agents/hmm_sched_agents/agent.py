@@ -1,13 +1,15 @@
 """What all of our agents share."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env.arrays import FloatArray, IntArray, Observation
+from hmm_sched_env.model import check_model
+from hmm_sched_env.validation import listed
 
 
 class Predicts(Protocol):
@@ -27,11 +29,13 @@ class Agent:
     Attributes:
         n_states: The states of the models that it fits, or None for any.
         n_sensors: Likewise, their sensors.
+        labels: The names of the `"states"` and `"sensors"` that it was made for, if it was made for a model.
         nanoseconds: Roughly what one choice in a batch costs. Default simulations are shorter for slow agents.
     """
 
     n_states: int | None = None
     n_sensors: int | None = None
+    labels: Mapping[str, Sequence[str]] = {}
     nanoseconds: float = 0.0
     rng: np.random.Generator  # of an agent that draws; evaluation swaps in its own, so that a seed fixes the result
 
@@ -70,13 +74,25 @@ class Agent:
         """Return stand-ins for the next losses that have the same long-run mean and less noise, if it knows any."""
         return None
 
+    def made_for(self, model: SensorModel) -> Self:
+        """Note the model's shape and names, for `check_fits`."""
+        check_model(model)
+        self.n_states = model.n_states
+        self.n_sensors = model.n_sensors
+        self.labels = _labels_of(model)
+        return self
+
     def check_fits(self, model: SensorModel) -> None:
-        """Refuse a model of another shape than the agent was made for."""
+        """Refuse a model of another shape than the agent was made for, or with its states or sensors reordered."""
         if self.n_states not in (None, model.n_states) or self.n_sensors not in (None, model.n_sensors):
             raise ValueError(
                 f"the agent is for {self.n_states} states and {self.n_sensors} sensors, "
                 f"but the model has {model.n_states} and {model.n_sensors}"
             )
+        for kind, names in _labels_of(model).items():
+            own = tuple(self.labels.get(kind, names))
+            if own != names and sorted(own) == sorted(names):
+                raise ValueError(f"the agent is for the {kind} {listed(own)}, but the model's order is {listed(names)}")
 
     def _check_shape(self, beliefs: FloatArray) -> None:
         if beliefs.ndim not in (1, 2) or self.n_states not in (None, beliefs.shape[-1]):
@@ -98,6 +114,10 @@ class Randomised(Agent):
 
     def is_random(self, deterministic: bool) -> bool:
         return True
+
+
+def _labels_of(model: SensorModel) -> dict[str, tuple[str, ...]]:
+    return {"states": model.states, "sensors": model.sensor_names}
 
 
 def as_finite(values: ArrayLike, shape: tuple[int | None, ...], place: str) -> FloatArray:

@@ -62,7 +62,7 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> None:
     if type(content["agent"]) not in _NAMES:
         raise ValueError(f"only hmm-sched's own agents can be saved, not a {type(content['agent']).__name__}")
     tensors: dict[str, np.ndarray] = {}
-    text = json.dumps(_encode(content, tensors))
+    text = json.dumps(_encode(content | {"labels": content["agent"].labels}, tensors))
     header = {"format": str(FORMAT), "content": text, "sha256": _checksum(text, tensors)}
     write_atomically(path, safetensors.numpy.save(tensors, header))
 
@@ -82,7 +82,10 @@ def read_archive(path: PathLike) -> dict[str, Any]:
         if header.get("sha256") != _checksum(header["content"], tensors):
             raise ValueError("the file is damaged: its checksum does not match")
         try:
-            return dict(_decode(json.loads(header["content"]), tensors))
+            content = dict(_decode(json.loads(header["content"]), tensors))
+            if labels := content.get("labels"):
+                content["agent"].labels = {kind: tuple(map(str, names)) for kind, names in labels.items()}
+            return content
         except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise ValueError(f"the content is not a valid agent ({printable(repr(error))[:120]})") from None
 

@@ -14,7 +14,6 @@ from hmm_sched_env import SensorModel, two_state_model
 from hmm_sched_env.arrays import FloatArray, IntArray
 from hmm_sched_env.belief import Tables, expected_loss
 from hmm_sched_env.compiled import kernel, unchecked
-from hmm_sched_env.model import check_model
 from hmm_sched_env.validation import as_count, as_number
 
 _TIE = 1e-12
@@ -65,10 +64,8 @@ class RandomAgent(Randomised):
     n_sensors: int
 
     def __init__(self, model: SensorModel, *, seed: int | np.random.Generator | None = None) -> None:
-        check_model(model)
+        self.made_for(model)
         self.model = model
-        self.n_states = model.n_states
-        self.n_sensors = model.n_sensors
         self.rng = np.random.default_rng(seed)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
@@ -102,10 +99,8 @@ class GreedyAgent(Agent):
     """
 
     def __init__(self, model: SensorModel, *, cost_weight: float = 1.0) -> None:
-        check_model(model)
+        self.made_for(model)
         self.model = model
-        self.n_states = model.n_states
-        self.n_sensors = model.n_sensors
         self.cost_weight = as_number(cost_weight, "cost_weight")
         self.nanoseconds = 2.5 * model.tables.likelihood.size + model.n_sensors * model.n_states**2 / 20
         self._tables = model.tables._replace(costs=self.cost_weight * model.costs)
@@ -128,7 +123,8 @@ class Eq114Agent(ThresholdAgent):
     def __init__(self, model: SensorModel) -> None:
         case = special_case(model)
         super().__init__(case.eq114_threshold(), above=case.sensors[0], below=case.sensors[1])
-        self.model, self.n_states, self.n_sensors = model, 2, 2
+        self.made_for(model)
+        self.model = model
 
     def arguments(self) -> dict[str, Any]:
         return {"model": self.model}

@@ -92,7 +92,9 @@ def check_sensor(sensor: int, n_sensors: int) -> None:
 def check_agent(model: SensorModel, agent: Any) -> None:
     """Refuse what is no agent, or one made for a model of another shape."""
     check_model(model)
-    if isinstance(agent, type) or not (hasattr(agent, "predict") or callable(agent)):
+    if isinstance(agent, type):
+        raise ValueError(f"the agent is the class {agent.__name__}; call it to make one")
+    if not (hasattr(agent, "predict") or callable(agent)):
         raise ValueError(f"an agent is an object with predict or a function of the belief, not {agent!r:.60}")
     if isinstance(agent, Agent):
         agent.check_fits(model)

@@ -49,18 +49,18 @@ class Scheduler:
     def observe(self, reading: int | str | None = None, sensor: int | str | None = None) -> None:
         """Advance one step on a reading, by index or name, of the chosen sensor or of `sensor`.
 
-        `None` is a failed read, and what a sleep gives.
+        `None` or NaN is a failed read, and `None` is what a sleep gives.
         """
         index = self._resolve(sensor)
-        self._filter.advance(index, None if reading is None else self.model.sensors[index].index_of(reading))
+        used = self.model.sensors[index]
+        self._filter.advance(index, None if reading is None or _is_nan(reading) else used.index_of(reading))
         self._chosen = None
 
     def measure(self, value: float | None, sensor: int | str | None = None) -> None:
         """Advance one step on a raw measurement, which the sensor's `edges` cut. `None` or NaN is a failed read."""
         index = self._resolve(sensor)
         used = self.model.sensors[index]
-        unread = value is None or used.is_sleep or (isinstance(value, float | np.floating) and math.isnan(value))
-        self._filter.advance(index, None if value is None or unread else used.bin_of(value))
+        self._filter.advance(index, None if value is None or used.is_sleep or _is_nan(value) else used.bin_of(value))
         self._chosen = None
 
     def skip(self, steps: int) -> None:
@@ -99,3 +99,7 @@ class Scheduler:
     def _resolve(self, sensor: int | str | None) -> int:
         chosen = self.choose()  # A cycle advances even on a step that overrides it.
         return chosen if sensor is None else self.model.index_of(sensor)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and math.isnan(value)

@@ -88,3 +88,23 @@ def test_an_agent_is_refused_on_a_model_of_another_shape():
 def test_a_certificate_holds_only_on_its_own_model():
     other = load_model("office").replace(costs=[0, 1, 1, 1, 1])
     assert not hs.evaluate(other, MAKERS["planes"](), steps=1000).certified
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda model: hs.solve(model).agent,
+        lambda model: hs.solve(model, budget=0.05, work=1e9).agent,
+        lambda model: hs.train(model, "ppo", steps=2048),
+        lambda model: hs.timer(model, 1, 3),
+        hs.GreedyAgent,
+    ],
+)
+def test_a_loaded_agent_is_refused_on_a_model_in_another_order(make, tmp_path):
+    model = load_model("pump-monitor")
+    hs.save_agent(make(model), tmp_path / "agent")
+    agent = hs.load_agent(tmp_path / "agent")
+    hs.Scheduler(model.replace(states=["good", "bad"]), agent)
+    for changes in ({"sensors": model.sensors[::-1]}, {"states": model.states[::-1]}):
+        with pytest.raises(ValueError, match=f"for the {next(iter(changes))} .* order"):
+            hs.Scheduler(model.replace(**changes), agent)

@@ -185,3 +185,9 @@ def test_the_special_cases_theory_matches_the_thesis():
     assert case.orbit(0, 2, threshold=0.5) == pytest.approx([0, 1 / 9, 2 / 13])
     losses = [loss.value for loss in hs.threshold_losses(case.model, [0.19, 0.5, 0.81, 1, math.inf])]
     assert losses == pytest.approx([0.384085391] * 3 + [0.404084, 0.420658], abs=1e-6)
+
+
+def test_a_random_policy_that_claims_to_be_memoryless_is_caught():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="two answers"):
+        evaluate(two_state_model(), lambda belief: int(rng.integers(2)), memoryless=True)

@@ -54,6 +54,7 @@ def pump_log(tmp_path):
         CLEAN.replace("heat", "Heat").replace(",,shut", ",NA,SHUT"),
         "Office log, March\n\n" + CLEAN.replace("in\n", "in\n\n,,,\n"),
         CLEAN.replace(",,shut", ",,shut."),
+        CLEAN.replace("open,in\n", "open,in\n# reboot\n"),
         CLEAN.replace(",,shut", ",,\uff53hut"),  # a full-width letter
         CLEAN.replace("\n2024", '\n"7",2024'),
         CLEAN.replace("2024-03-30", "30/03/2024"),

@@ -56,6 +56,8 @@ def evaluate(
             steps = steps or default_steps(model, agent) // 4
         simulated = simulate(model, agent, streams, steps, deadline, deterministic=deterministic).evaluation(model)
     if promise and (proven is None or promise.width < proven.width):
+        if promise.width > _BEYOND_SIMULATION:  # The agent is seldom near the middle of a wide bracket.
+            promise = replace(promise, value=min(max(simulated.value, promise.low), promise.high))
         proven = Evaluation.of(model, promise, simulated.sensor_share)
     best = proven if proven and proven.width <= max(simulated.width, _BEYOND_SIMULATION) else simulated
     return replace(best, timed_out=best.timed_out or simulated.timed_out)

@@ -1,5 +1,6 @@
 """Proofs for agents that reach few beliefs, or that often learn the state."""
 
+import itertools
 import math
 from typing import Any
 
@@ -13,6 +14,8 @@ from hmm_sched_env.arrays import IntArray, Observation
 from hmm_sched_env.chains.graph import Switch
 from hmm_sched_env.chains.renewal import Visited, enumerate_visits
 from hmm_sched_env.progress import Deadline
+
+_CHECKED_CALLS = 32
 
 
 def cycle_of(agent: Any) -> tuple[int, ...] | None:
@@ -39,6 +42,7 @@ def visits_of(model: SensorModel, agent: Any, deadline: Deadline, deterministic:
     else:
         driver = Driver(model, agent, deterministic=deterministic)
         is_trusted = type(agent) is GreedyAgent
+        calls = itertools.count()
 
         def policy(observations: Observation, phases: IntArray) -> IntArray:
             if is_trusted:  # A slow chain takes thousands of calls, so their checks would show.
@@ -46,6 +50,8 @@ def visits_of(model: SensorModel, agent: Any, deadline: Deadline, deterministic:
             sensors = driver(observations)
             if driver.state is not None:
                 raise ValueError("the agent returns a state from predict, so it is not memoryless")
+            if next(calls) < _CHECKED_CALLS and not is_ours(agent) and (driver(observations) != sensors).any():
+                raise ValueError("the agent gave two answers for one belief, so it is not memoryless")
             return sensors
 
         return enumerate_visits(model, policy, 1, range(model.n_sensors), deadline)

@@ -62,9 +62,8 @@ class FittedAgent(TrainedAgent):
         history: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         super().__init__(history)
+        self.made_for(model)
         self.model = model
-        self.n_states = model.n_states
-        self.n_sensors = model.n_sensors
         self.features = Features(model, horizons, hinges)
         self.weights = as_finite(weights, (self.features.size,), "weights")
         self.nanoseconds = (

@@ -65,7 +65,7 @@ def train(
             else:
                 agent = train_with_sb3(model, algorithm, steps, int(seed), keep, curve, folder, settings)
     agent.history = curve.history
-    return agent
+    return agent.made_for(model)
 
 
 def check_algorithm(algorithm: str) -> str:

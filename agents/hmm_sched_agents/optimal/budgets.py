@@ -48,6 +48,7 @@ class MixedAgent(Randomised):
         return sensors
 
     def check_fits(self, model: SensorModel) -> None:
+        super().check_fits(model)
         self.frugal.check_fits(model)
         self.eager.check_fits(model)
 
@@ -96,9 +97,8 @@ def solve_within_budget(
     uncertainty = evaluate(model.replace(costs=np.zeros(model.n_sensors)), agent, seconds=seconds, seed=SCORING_SEED)
     # Only a cost that is known exactly is proven to be within the budget.
     certified = uncertainty.certified and (isinstance(agent, FixedAgent) or budget >= model.costs.max())
-    return Solution(
-        agent, float(low), float(max(low, uncertainty.high)), bool(certified), deadline.passed, float(best_multiplier)
-    )
+    high = float(max(low, uncertainty.high))
+    return Solution(agent.made_for(model), float(low), high, bool(certified), deadline.passed, float(best_multiplier))
 
 
 def offer_at(

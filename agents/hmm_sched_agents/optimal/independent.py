@@ -35,9 +35,8 @@ class IndexAgent(Agent):
     """The look that most lowers its own chain's cost to go, by the plane agent of each chain."""
 
     def __init__(self, model: SensorModel, chains: Sequence[PlaneAgent]) -> None:
+        self.made_for(model)
         self.model = model
-        self.n_states = model.n_states
-        self.n_sensors = model.n_sensors
         self.chains = list(chains)
         self._factors = independent_chains(model)
         self.nanoseconds = sum(3 * agent.nanoseconds for agent in self.chains)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.agent import Agent, AgentLike
 from hmm_sched_agents.evaluation.average_loss import evaluate
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.optimal.solution import Solution
@@ -33,6 +33,8 @@ def regret(
     loss = evaluate(model, agent, **options)
     if optimum is None:
         optimum = optimal_loss(model)
+    elif isinstance(optimum, Agent):
+        raise ValueError("optimum is an agent; give a solution, or a loss such as evaluate(model, agent)")
     elif not isinstance(optimum, Solution | Estimate):
         optimum = Estimate.bracket(*[as_number(optimum, "optimum")] * 2)
     elif isinstance(optimum, Solution) and optimum.multiplier is not None:

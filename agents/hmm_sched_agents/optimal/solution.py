@@ -12,7 +12,7 @@ class Solution:
     Attributes:
         agent: The best agent found.
         low: Proven for every policy.
-        high: What `agent` achieves.
+        high: `agent` achieves this or less.
         certified: True when `high` is proven too, and False when it is the top of a simulated 95% interval.
         timed_out: True when `seconds` or Ctrl-C ended the search.
         multiplier: Under a budget, the uncertainty that one more unit of cost would remove.

@@ -107,6 +107,7 @@ class _Search:
             ]
             self._score(pick_best(self.model, rivals, Deadline(deadline.left(0.5))), deadline.left())
         agent, loss = self._best()
+        agent.made_for(self.model)
         high = float(max(low, loss.high))  # A simulated interval may fall just short of the proof.
         return Solution(agent, float(low), high, loss.certified, self.cut_short, fingerprint=self.model.fingerprint)
 

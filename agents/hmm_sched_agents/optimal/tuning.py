@@ -80,7 +80,7 @@ def timer(model: SensorModel, sensor: int, period: int) -> AlternatingAgent:
     """Return the schedule that uses `sensor` every `period` steps and sleeps between."""
     if model.sleep is None:
         raise ValueError("a timer needs a sleep sensor, one with a single reading")
-    return AlternatingAgent([sensor] + [model.sleep] * (as_count(period, "period") - 1))
+    return AlternatingAgent([sensor] + [model.sleep] * (as_count(period, "period") - 1)).made_for(model)
 
 
 def best_timer(model: SensorModel, *, seconds: float | None = None) -> AlternatingAgent:

@@ -56,10 +56,10 @@ def grid(
         print_json({"report": str(report), "runs": results.to_dict("records")})
     else:
         rows = (
-            [row.task, row.agent, row.runs, f"{row.regret:.5f}", percent(row.excess, 2)]
+            [row.task, row.agent, row.runs, f"{row.regret:.5f}", f"±{row.scoring_error:.0e}", percent(row.excess, 2)]
             for row in summarise(results).itertuples()
         )
-        print_table(["task", "agent", ">runs", ">regret", ">vs optimum"], rows)
+        print_table(["task", "agent", ">runs", ">regret", ">scoring error", ">vs optimum"], rows)
         say(
             "",
             *(f"Failed: {row.task}, {row.agent}, seed {row.seed}: {row.error}" for row in failed.head(10).itertuples()),

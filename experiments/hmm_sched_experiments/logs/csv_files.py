@@ -27,8 +27,8 @@ def folded(text: str) -> str:
 def read_cells(path: PathLike, names: Sequence[str] | None, keys: Sequence[str]) -> pd.DataFrame:
     """Return the text in the named columns, or in all. The index is the line number.
 
-    A title above the header, blank lines, repeated headers and R's unnamed first column are left out. A row
-    of empty cells is an unread step in a file of nothing but readings. It is padding if the file has `keys`, such
+    A title above the header, blank lines, comments, repeated headers and R's unnamed first column are left out.
+    A row of empty cells is an unread step in a file of nothing but readings. It is padding if the file has `keys`, such
     as times or labels, or any other column.
     """
     if Path(path).stat().st_size > MAX_BYTES:
@@ -103,7 +103,7 @@ def _body(
             if len(row) >= len(titles) and not has_padding:
                 rows[line] = ("",) * len(places)
             blank = blank or (line if rows and not row and len(titles) == 1 else None)
-        elif row != header:
+        elif row != header and not (len(row) < width and row[0].startswith("#")):
             if blank:
                 raise ValueError(
                     f"line {blank} is blank, in a log of one column; write NA for an unread step or delete it"
