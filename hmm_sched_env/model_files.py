@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat,
 
 from hmm_sched_env.files import PathLike, blaming, check_format, document_suffix, parse, read_document, write_atomically
 from hmm_sched_env.model import SensorModel
+from hmm_sched_env.progress import working
 from hmm_sched_env.sensor import Sensor
 from hmm_sched_env.validation import check_size
 
@@ -70,12 +71,12 @@ def model_to_data(model: SensorModel) -> dict[str, Any]:
 
 
 def read_model(path: PathLike) -> SensorModel:
-    with blaming(path):
+    with blaming(path), working("Reading the model"):
         return model_from_data(read_document(path, text_keys={"name", "description", "states", "readings"}))
 
 
 def write_model(model: SensorModel, path: PathLike) -> None:
-    with blaming(path):
+    with blaming(path), working("Writing the model"):
         data = model_to_data(model)
         if document_suffix(path) == ".json":
             return write_atomically(path, _json(data) + "\n")

@@ -69,8 +69,8 @@ def trade_off(model: SensorModel, *, points: int = 14) -> pd.DataFrame:
     worth = free.loss_range[1] * min(model.mixing_time, 1000)  # the most that one look can save, roughly
     with working("Tracing the trade-off"):
         for multiplier in [0.0, *np.geomspace(0.003, worth, points - 1) / spread]:
-            if offer := offer_at(model, multiplier, 1e-4, 2e9, Deadline(None))[1]:
-                rows.append(("optimal", np.nan, offer.cost.value, offer.uncertainty))
+            _, offer = offer_at(model, multiplier, 1e-4, 2e9, Deadline(None))
+            rows.append(("optimal", np.nan, offer.cost.value, offer.uncertainty))
         periods = np.unique(np.geomspace(1, min(4 * model.mixing_time, 1000), 10).round().astype(int))
         for index, sensor in enumerate(model.sensors):
             for period in periods if model.sleep is not None and not sensor.is_sleep else []:

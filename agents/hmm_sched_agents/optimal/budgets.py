@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmm_sched_agents.agent import Agent, Randomised
-from hmm_sched_agents.baselines import FixedAgent
+from hmm_sched_agents.baselines import FixedAgent, GreedyAgent
 from hmm_sched_agents.evaluation.average_loss import evaluate
 from hmm_sched_agents.evaluation.simulation import SCORING_SEED, default_steps, interval, selection_seed, simulate
 from hmm_sched_agents.optimal.planes import PlaneAgent
@@ -81,8 +81,6 @@ def solve_within_budget(
             share = Deadline(deadline.left(1 / (_MULTIPLIERS + 4 - turn)))
             bound, offer = offer_at(model, multiplier, max(tol, _FINEST), work / _MULTIPLIERS, share)
             low, best_multiplier = max((low, best_multiplier), (bound - multiplier * budget, multiplier))
-            if offer is None:
-                break
             gain = frugal.uncertainty - offer.uncertainty + multiplier * (frugal.cost.value - offer.cost.value)
             frugal, eager = (offer, eager) if offer.cost.high <= budget else (frugal, offer)
             if eager is None or gain <= max(tol, _FINEST) or eager.cost.value <= frugal.cost.value or deadline.passed:
@@ -101,18 +99,14 @@ def solve_within_budget(
     return Solution(agent.made_for(model), float(low), high, bool(certified), deadline.passed, float(best_multiplier))
 
 
-def offer_at(
-    model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline
-) -> tuple[float, Offer | None]:
+def offer_at(model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline) -> tuple[float, Offer]:
     """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest."""
     charged = model.replace(costs=multiplier * (model.costs - model.costs.min()))
     bracket = Bracket(Problem(charged)).narrow(tol, Allowance(work, Deadline(deadline.left(0.6))))
     low = bracket.low + multiplier * model.costs.min()
     agent = PlaneAgent.of(bracket)
-    if agent is None:
-        return low, None
-    offer = _offer(model, agent, deadline)
-    if agent.high - agent.low < 1e-3 * offer.uncertainty:  # The bracket is sharper than the simulation.
+    offer = _offer(model, agent or GreedyAgent(charged), deadline)
+    if agent and agent.high - agent.low < 1e-3 * offer.uncertainty:  # The bracket is sharper than the simulation.
         offer = offer._replace(uncertainty=agent.high - multiplier * (offer.cost.value - model.costs.min()))
     return float(low), offer
 
