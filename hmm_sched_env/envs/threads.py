@@ -1,7 +1,9 @@
 """Running a kernel over a range of rows on several cores."""
 
+import contextlib
 import functools
 import os
+import queue
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -13,13 +15,21 @@ def default_threads() -> int:
     return numba.config.NUMBA_NUM_THREADS
 
 
-def run_in_parts(function: Callable[[int, int], None], rows: int, parts: int) -> None:
-    """Call `function(first, last)` on `parts` slices of the rows at once."""
-    bounds = [rows * part // parts for part in range(parts + 1)]
-    pool = _pool(os.getpid())
-    others = [pool.submit(function, bounds[part], bounds[part + 1]) for part in range(1, parts)]
+def run_in_parts(function: Callable[[int, int], None], rows: int, parts: int, threads: int) -> None:
+    """Call `function(first, last)` on `parts` slices of the rows. A thread that wakes late takes fewer of them."""
+    pending = queue.SimpleQueue[int]()
+    for part in range(parts):
+        pending.put(part)
+
+    def work() -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                part = pending.get_nowait()
+                function(rows * part // parts, rows * (part + 1) // parts)
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(1, min(threads, parts))]
     try:
-        function(0, bounds[1])
+        work()
     finally:
         wait(others)
     for other in others:

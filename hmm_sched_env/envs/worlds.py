@@ -78,7 +78,7 @@ class Worlds:
             self._advance(self._arrays, sensors, observations, rewards, 0, self.count)
         else:
             work = functools.partial(self._advance, self._arrays, sensors, observations, rewards)
-            run_in_parts(work, self.count, self._parts)
+            run_in_parts(work, self.count, self._parts, self.threads)
         return observations, rewards if expected is None else expected
 
     def _expected_rewards(self, sensors: IntArray) -> FloatArray:
@@ -93,7 +93,8 @@ class Worlds:
         self._advance = unchecked(stepping.advance, self._arrays, *examples, 0, 0)
         self._all_below = unchecked(stepping.all_below, examples[0], 0)
         nanoseconds = self.count * (6 + 2 * model.n_states + model.tables.transition.values.size // 24)
-        self._parts = max(1, min(self.threads, self.count // 6, nanoseconds // _NANOSECONDS_FOR_A_THREAD))
+        most_parts = 1 if self.threads == 1 else 8 * self.threads
+        self._parts = max(1, min(most_parts, self.count // 6, nanoseconds // _NANOSECONDS_FOR_A_THREAD))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}

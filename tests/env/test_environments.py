@@ -178,3 +178,17 @@ def test_every_task_renders(env_id):
     env = started(gym.make(env_id, render_mode="ansi"))
     state = env.step(1)[4]["state"]
     assert f"* {env.unwrapped.model.states[state]}" in env.render()
+
+
+def test_it_steps_where_no_folder_is_writable():
+    code = """
+import os
+def refuse(*arguments, **options):
+    raise PermissionError(13, "read-only")
+os.makedirs = refuse
+import gymnasium as gym, hmm_sched_env
+env = gym.make("HMMSched/TwoState-v0")
+env.reset(seed=0)
+print(env.step(0)[0].sum())
+"""
+    assert float(python(code)) == pytest.approx(1)
