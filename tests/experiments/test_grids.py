@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -138,3 +139,16 @@ def test_a_corrupted_grid_is_read_or_gets_one_line(grid):
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():
     value, low, high = interquartile_mean([np.array([1.0, 2, 3, 1000]), np.array([-50.0, 4, 5, 6])])
     assert low < value == 3.5 < high
+
+
+def test_runs_that_a_cluster_cancels_are_reported_as_failed(tmp_path, monkeypatch):
+    def cancelled(*arguments):
+        future = Future()
+        future.cancel()
+        future.set_running_or_notify_cancel()
+        return future
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", cancelled)
+    (tmp_path / "grid.yaml").write_text("tasks: [two-state]\nagents: [greedy]\n")
+    results = run_grid(tmp_path / "grid.yaml")
+    assert results.status.tolist() == ["failed"] and "cancelled" in results.error[0]

@@ -3,8 +3,9 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -49,8 +50,7 @@ def run_grid(
             futures = {executor.submit(run_in_child, run): run for run in pending}
             status.detail = f"0 of {len(pending)} runs"
             for done, future in enumerate(as_completed(futures), 1):
-                error = future.exception()
-                write_result(folder, futures[future], {"error": repr(error)} if error else future.result())
+                write_result(folder, futures[future], _outcome(future))
                 status.detail = f"{done} of {len(pending)} runs"
         status.detail = "writing the report"
         results = read_results(folder)
@@ -58,6 +58,13 @@ def run_grid(
     table = results_table(results)
     table.attrs["folder"] = str(folder)
     return table
+
+
+def _outcome(future: Future[dict[str, Any]]) -> dict[str, Any]:
+    if future.cancelled():  # Dask does this to every pending run when its scheduler goes away.
+        return {"error": "the cluster cancelled the run"}
+    error = future.exception()
+    return {"error": repr(error)} if error else future.result()
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
