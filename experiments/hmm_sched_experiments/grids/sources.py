@@ -70,9 +70,9 @@ class _Importer(importlib.abc.MetaPathFinder):
 
 def _is_users_own(module: str, learner: str, root: Path) -> bool:
     """Return whether a module is part of the learner. Among installed packages, only the learner's own is."""
-    if "site-packages" in root.parts:
-        return module.split(".")[0] == learner.split(".")[0]
-    return bool(module) and not module.startswith("hmm_sched_")
+    if not module or module.startswith("hmm_sched_"):
+        return False
+    return "site-packages" not in root.parts or module.split(".")[0] == learner.split(".")[0]
 
 
 def _file_of(module: str, root: Path) -> Path | None:
