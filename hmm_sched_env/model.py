@@ -179,8 +179,9 @@ class SensorModel:
         A `start` that was the default stays the default, under a new transition too.
         """
         arguments = self.arguments() | changes
-        if "transition" in changes and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
-            arguments["start"] = changes.get("start")
+        inherits_start = "transition" in changes and "start" not in changes
+        if inherits_start and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
+            arguments["start"] = None
         if costs is not None:
             values = as_floats(costs, "costs")
             sensors = _as_sensors(arguments["sensors"], len(arguments["transition"]))

@@ -66,14 +66,17 @@ def trade_off(model: SensorModel, *, points: int = 14) -> pd.DataFrame:
     if spread == 0:
         raise ValueError("every sensor costs the same, so there is nothing to trade")
     free = model.replace(costs=np.zeros(model.n_sensors))
+    cheapest = model.costs.min()
+    extra = model.replace(costs=model.costs - cheapest)
     worth = free.loss_range[1] * min(model.mixing_time, 1000)  # the most that one look can save, roughly
     with working("Tracing the trade-off"):
         for multiplier in [0.0, *np.geomspace(0.003, worth, points - 1) / spread]:
-            _, offer = offer_at(model, multiplier, 1e-4, 2e9, Deadline(None))
-            rows.append(("optimal", np.nan, offer.cost.value, offer.uncertainty))
+            _, offer = offer_at(extra, multiplier, 1e-4, 2e9, Deadline(None))
+            rows.append(("optimal", np.nan, cheapest + offer.cost.value, offer.uncertainty))
         periods = np.unique(np.geomspace(1, min(4 * model.mixing_time, 1000), 10).round().astype(int))
-        for index, sensor in enumerate(model.sensors):
-            for period in periods if model.sleep is not None and not sensor.is_sleep else []:
+        for index in model.looks if model.sleep is not None else ():
+            sensor = model.sensors[index]
+            for period in periods:
                 runs = simulate(free, timer(model, index, period), evaluation_seed(0), 200_000)
                 cost = (sensor.cost + (period - 1) * model.costs[model.sleep]) / period
                 rows.append((str(sensor.name), period, cost, runs.losses.mean()))

@@ -88,10 +88,10 @@ def simulate(
         counted = runner.run(warm_up)
         if runner.timed_out:
             return counted.averaged(math.inf, True)
-        if isinstance(agent, Agent):
-            runner.steadier = agent
+        steadier = agent if isinstance(agent, Agent) else None
         for retry in range(_RETRIES + 1):
-            first, second = runner.run(half * 2**retry), runner.run(half * 2**retry)
+            first = runner.run(half * 2**retry, steadier)
+            second = runner.run(half * 2**retry, steadier)
             if first.steps == 0:
                 return counted.averaged(math.inf, True)
             counted = _Totals(first.losses + second.losses, first.uses + second.uses)
@@ -141,11 +141,11 @@ class _Runner:
         self._worlds = worlds
         self._driver = driver
         self._deadline = deadline
-        self.steadier = Agent()  # Its `steadied_losses`, if it has any, count in place of the real ones.
         self._observations = worlds.reset(seed)
         self.timed_out = False
 
-    def run(self, steps: int) -> _Totals:
+    def run(self, steps: int, steadier: Agent | None = None) -> _Totals:
+        """Take `steps` steps. The `steadied_losses` of `steadier`, if it has any, count in place of the real ones."""
         worlds = self._worlds
         losses = np.zeros(worlds.count)
         uses = np.zeros((worlds.count, worlds.model.n_sensors))
@@ -154,7 +154,7 @@ class _Runner:
             if self.timed_out:
                 break
             sensors = self._driver(self._observations)
-            steadied = self.steadier.steadied_losses(worlds.model, worlds.beliefs, sensors)
+            steadied = steadier.steadied_losses(worlds.model, worlds.beliefs, sensors) if steadier else None
             self._observations, rewards = worlds.step(sensors)
             _tally(sensors, rewards if steadied is None else -steadied, losses, uses)
         return _Totals(losses, uses)

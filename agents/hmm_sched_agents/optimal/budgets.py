@@ -100,15 +100,17 @@ def solve_within_budget(
 
 
 def offer_at(model: SensorModel, multiplier: float, tol: float, work: float, deadline: Deadline) -> tuple[float, Offer]:
-    """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest."""
-    charged = model.replace(costs=multiplier * (model.costs - model.costs.min()))
+    """Return a lower bound on uncertainty plus `multiplier` times cost, and the agent that comes closest.
+
+    The model's costs must count from its cheapest sensor.
+    """
+    charged = model.replace(costs=multiplier * model.costs)
     bracket = Bracket(Problem(charged)).narrow(tol, Allowance(work, Deadline(deadline.left(0.6))))
-    low = bracket.low + multiplier * model.costs.min()
     agent = PlaneAgent.of(bracket)
     offer = _offer(model, agent or GreedyAgent(charged), deadline)
     if agent and agent.high - agent.low < 1e-3 * offer.uncertainty:  # The bracket is sharper than the simulation.
-        offer = offer._replace(uncertainty=agent.high - multiplier * (offer.cost.value - model.costs.min()))
-    return float(low), offer
+        offer = offer._replace(uncertainty=agent.high - multiplier * offer.cost.value)
+    return float(bracket.low), offer
 
 
 def _offer(model: SensorModel, agent: Agent, deadline: Deadline, effort: float = 0.25) -> Offer:

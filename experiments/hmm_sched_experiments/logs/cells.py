@@ -13,7 +13,7 @@ from hmm_sched_env.validation import quoted
 from hmm_sched_experiments.logs.csv_files import folded
 
 _BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a"})
-_UNITS = {"seconds": 1, "days": 86_400}
+_SECONDS_A_DAY = 86_400
 _FEW_CODES = 12  # More distinct numbers than this make a column a measurement.
 _NUMBER = {  # by decimal mark
     ".": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII),
@@ -71,7 +71,7 @@ def as_seconds(column: pd.Series, separator: str, time_format: str | None) -> Fl
         raise fault(column, (column == "").to_numpy(), "; every row needs a time")
     first = column.iloc[0]
     is_number = any(pattern.fullmatch(folded(first)) for pattern in _NUMBER.values())
-    if time_format in _UNITS or (time_format is None and is_number):
+    if time_format in ("seconds", "days") or (time_format is None and is_number):
         return _counted_time(column, separator, time_format)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -94,7 +94,7 @@ def _counted_time(column: pd.Series, separator: str, unit: str | None) -> FloatA
     if unit is None and _could_be_spreadsheet_dates(values):
         problem = ", which could be a spreadsheet's count of days; give --time-format days, or --time-format seconds"
         raise fault(column, values.notna().to_numpy(), problem)
-    return (values * _UNITS[unit]).round(2).to_numpy(float) if unit == "days" else values.to_numpy(float)
+    return (values * _SECONDS_A_DAY).round(2).to_numpy(float) if unit == "days" else values.to_numpy(float)
 
 
 def _could_be_spreadsheet_dates(values: pd.Series) -> bool:
@@ -103,7 +103,7 @@ def _could_be_spreadsheet_dates(values: pd.Series) -> bool:
     def is_whole(numbers: pd.Series) -> bool:
         return bool(((numbers - numbers.round()).abs() < 0.05).all())
 
-    return values.between(32_874, 69_399).all() and is_whole(values * _UNITS["days"]) and not is_whole(values * 1000)
+    return values.between(32_874, 69_399).all() and is_whole(values * _SECONDS_A_DAY) and not is_whole(values * 1000)
 
 
 def _spellings(first: str, time_format: str | None) -> list[tuple[str, bool]]:
