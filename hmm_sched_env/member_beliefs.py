@@ -14,15 +14,15 @@ from hmm_sched_env.model.objective import apply_formula
 
 
 class KindTables(NamedTuple):
-    """The kinds of a fleet as compiled code reads them. A *look* is one sensor of one kind that is not sleep."""
+    """The kinds of a fleet as compiled code reads them. The sensors are each kind's active ones, kind by kind."""
 
     sizes: IntArray  # (kinds,) states
     transitions: FloatArray  # (kinds, states, states)
-    first_look: IntArray  # (kinds + 1,)
-    first_branch: IntArray  # (looks + 1,)
+    first_sensor: IntArray  # (kinds + 1,)
+    first_branch: IntArray  # (sensors + 1,)
     likelihood: FloatArray  # (branches, states)
     formulas: IntArray  # (kinds,) of the objectives
-    views: FloatArray  # (kinds, states, columns) of the objectives; no kinds if all have one formula and no view
+    projections: FloatArray  # (kinds, states, columns) empty if all have one formula and no projection
 
 
 @inlined
@@ -51,10 +51,10 @@ def times(rows: FloatArray, matrices: FloatArray, kinds: IntArray, sizes: IntArr
 @kernel
 def uncertainty(tables: KindTables, beliefs: FloatArray, kinds: IntArray) -> FloatArray:
     """Return each row's own objective."""
-    seen = times(beliefs, tables.views, kinds, tables.sizes) if len(tables.views) else beliefs
+    seen = times(beliefs, tables.projections, kinds, tables.sizes) if len(tables.projections) else beliefs
     out = apply_formula(tables.formulas[0], seen, seen.shape[1])
     done = 1 << tables.formulas[0]
-    for kind in range(len(tables.views)):
+    for kind in range(len(tables.projections)):
         if not done >> tables.formulas[kind] & 1:
             done |= 1 << tables.formulas[kind]
             values = apply_formula(tables.formulas[kind], seen, seen.shape[1])
@@ -64,12 +64,12 @@ def uncertainty(tables: KindTables, beliefs: FloatArray, kinds: IntArray) -> Flo
 
 
 @kernel
-def outcomes(tables: KindTables, predicted: FloatArray, looks: IntArray, width: int) -> tuple[FloatArray, FloatArray]:
+def outcomes(tables: KindTables, predicted: FloatArray, sensors: IntArray, width: int) -> tuple[FloatArray, FloatArray]:
     """Return the chances (rows, width) and the beliefs (rows * width, states) after one look at each prediction."""
-    chances = np.zeros((len(looks), width))
-    beliefs = np.zeros((len(looks) * width, predicted.shape[1]))
-    for row, look in enumerate(looks):
-        first = tables.first_branch[look]
-        for k in range(tables.first_branch[look + 1] - first):
+    chances = np.zeros((len(sensors), width))
+    beliefs = np.zeros((len(sensors) * width, predicted.shape[1]))
+    for row, sensor in enumerate(sensors):
+        first = tables.first_branch[sensor]
+        for k in range(tables.first_branch[sensor + 1] - first):
             chances[row, k] = condition(predicted, row, tables.likelihood, first + k, beliefs, row * width + k)
     return chances, beliefs

@@ -2,11 +2,10 @@
 
 from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.baselines.catalogue import baseline_agents
-from hmm_sched_agents.baselines.restless_bandit import whittle_index
 from hmm_sched_agents.baselines.tuning import best_timer, timer, tuned_greedy
+from hmm_sched_agents.binding import with_env
 from hmm_sched_agents.deployment.agent_files import load_agent, save_agent
 from hmm_sched_agents.deployment.c_export import Export, export_c
-from hmm_sched_agents.deployment.fleet_scheduler import FleetScheduler
 from hmm_sched_agents.deployment.scheduler import Scheduler
 from hmm_sched_agents.evaluation.evaluate import evaluate
 from hmm_sched_agents.evaluation.invariant_measure import Measure, invariant_measure, step_measure
@@ -19,6 +18,7 @@ from hmm_sched_agents.policies.plan import PlanAgent
 from hmm_sched_agents.policies.schedules import AlternatingAgent, FixedAgent, RandomAgent
 from hmm_sched_agents.policies.threshold import ThresholdAgent
 from hmm_sched_agents.policies.trained import Checkpoint, TrainedAgent
+from hmm_sched_agents.policies.whittle import whittle_index
 from hmm_sched_agents.solvers.regret import optimal_loss, regret
 from hmm_sched_agents.solvers.solution import Solution
 from hmm_sched_agents.solvers.solve import solve
@@ -29,6 +29,8 @@ from hmm_sched_agents.two_state.optimal_threshold import (
     threshold_losses,
 )
 from hmm_sched_agents.two_state.theory import SpecialCase, special_case
+
+FleetScheduler = Scheduler
 
 __all__ = [
     "Agent",
@@ -73,4 +75,5 @@ __all__ = [
     "train",
     "tuned_greedy",
     "whittle_index",
+    "with_env",
 ]

@@ -1,5 +1,6 @@
 """A hard cap on spending, for an agent that was made for a budget and is run on real sensors."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from hmm_sched_env._numerics.jit import inlined
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env.model.objective import entropy
 
-SLACK, RESERVE = 1.05, 3  # After n steps, at most SLACK * budget * n plus RESERVE times the dearest cost is spent.
+SLACK, RESERVE = 1.05, 3  # After n steps, at most SLACK * budget * n plus RESERVE times the highest cost is spent.
 PATIENCE, RETRY = 3, 10  # A sensor gives way after this many failed reads in a row, but for one turn in this many.
 
 
@@ -35,12 +36,18 @@ def make_cap(model: SensorModel, budget: float, preferred: tuple[int, ...] = ())
         [entropy((law @ each.matrix)[None])[0] - law @ entropy(each.matrix.copy()) for each in model.sensors]
     )
     ranked = np.argsort(-information / np.maximum(model.costs, max(budget, 1e-300)), kind="stable")
-    fallbacks = [sensor for sensor in dict.fromkeys([*preferred, *ranked.tolist()]) if sensor in model.looks]
+    fallbacks = [sensor for sensor in dict.fromkeys([*preferred, *ranked.tolist()]) if sensor in model.active_sensors]
     credit = np.array([RESERVE * max(0.0, model.costs.max())])
     income = budget + (SLACK - 1) * max(0.0, budget)
     return Cap(
         income, model.costs, cheapest(model), np.array(fallbacks, np.int64), credit, np.zeros(model.n_sensors, np.int64)
     )
+
+
+def no_cap(model: SensorModel) -> Cap:
+    """Return a cap that allows every choice, for compiled code, which always takes one."""
+    no_fallbacks, failures = np.zeros(0, np.int64), np.zeros(model.n_sensors, np.int64)
+    return Cap(math.inf, model.costs, cheapest(model), no_fallbacks, np.zeros(1), failures)
 
 
 def cheapest(model: SensorModel) -> int:
@@ -61,9 +68,15 @@ def allowed(cap: Cap, wanted: int) -> int:
 
 
 @inlined
-def settle(cap: Cap, wanted: int, used: int, failed: bool) -> None:
-    """Count one step. A failed read is paid for."""
+def pay(cap: Cap, wanted: int, used: int, failed: bool) -> None:
+    """Count one step. A failed read is paid for too."""
     cap.credit[0] += cap.income - cap.costs[used]
     cap.failures[used] = cap.failures[used] + 1 if failed else 0
     if used != wanted and used != cap.rest and cap.failures[wanted] >= PATIENCE:
         cap.failures[wanted] += 1
+
+
+@inlined
+def earn(cap: Cap, steps: float) -> None:
+    """Count steps on which nothing was chosen."""
+    cap.credit[0] += steps * cap.income

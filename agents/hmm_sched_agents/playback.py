@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmm_sched_agents.budget import Cap, allowed, earn, no_cap, pay
 from hmm_sched_env import SensorModel
 from hmm_sched_env._numerics.jit import inlined
 from hmm_sched_env._numerics.simd import WIDTH
@@ -27,12 +28,25 @@ class Tape(NamedTuple):
     beliefs: FloatArray  # (steps, states) after each step
     shown: FloatArray  # (1, states) the belief before the step, rounded as the agent sees it
     predicted: FloatArray  # (1, states or more)
+    cap: Cap
 
 
-def make_tape(model: SensorModel, readings: IntArray, is_start: BoolArray, is_logged: BoolArray) -> Tape:
+def make_tape(
+    model: SensorModel, readings: IntArray, is_start: BoolArray, is_logged: BoolArray, cap: Cap | None
+) -> Tape:
     steps, n = len(readings), model.n_states
-    room = np.empty(steps, np.int64), np.empty((steps, n)), np.empty((1, n)), np.empty((1, n + -n % WIDTH))
-    return Tape(model.tables, model.start.copy(), np.ascontiguousarray(readings), is_start, is_logged, *room)
+    return Tape(
+        tables=model.tables,
+        start=model.start.copy(),
+        readings=np.ascontiguousarray(readings),
+        is_start=is_start,
+        is_logged=is_logged,
+        sensors=np.empty(steps, np.int64),
+        beliefs=np.empty((steps, n)),
+        shown=np.empty((1, n)),
+        predicted=np.empty((1, n + -n % WIDTH)),
+        cap=cap or no_cap(model),
+    )
 
 
 @inlined
@@ -45,10 +59,20 @@ def begin_step(tape: Tape, step: int) -> None:
 
 
 @inlined
-def end_step(tape: Tape, step: int, sensor: int) -> bool:
-    """Take in the sensor's reading. Return False if it is impossible, or if only logarithms could hold the belief."""
-    tape.sensors[step] = sensor if tape.is_logged[step] else NOT_ASKED
-    reading = tape.readings[step, sensor]
+def end_step(tape: Tape, step: int, wanted: int) -> bool:
+    """Use the sensor that the cap allows in place of `wanted`, and take in its reading.
+
+    Return False if the reading is impossible, or if only logarithms could hold the belief.
+    """
+    sensor, reading = NOT_ASKED, -1
+    if tape.is_logged[step]:
+        sensor = allowed(tape.cap, wanted)
+        reading = tape.readings[step, sensor]
+        is_sleep = tape.tables.first_branch[sensor + 1] - tape.tables.first_branch[sensor] == 1
+        pay(tape.cap, wanted, sensor, reading < 0 and not is_sleep)
+    else:
+        earn(tape.cap, 1.0)
+    tape.sensors[step] = sensor
     if reading < 0:
         for state in range(len(tape.start)):
             tape.beliefs[step, state] = tape.predicted[0, state]

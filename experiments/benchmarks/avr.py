@@ -84,7 +84,9 @@ def measure(name: str, scheduler: Scheduler, folder: Path) -> None:
 def main() -> None:
     office = load_model("office")
     cases = {name: Scheduler(model := load_model(name), solve(model).agent) for name in ("office", "drill-wear")}
-    cases["A plan on `office`"] = Scheduler(office, PlanAgent(office, office.looks, 5.0, 0.1 * office.costs.max()))
+    cases["A plan on `office`"] = Scheduler(
+        office, PlanAgent(office, office.active_sensors, 5.0, 0.1 * office.costs.max())
+    )
     cases |= {path: Scheduler.load(path) for path in sys.argv[1:]}
     print("| Schedule | Tables | Flash | RAM | Cycles a step | Choices as in Python | Loss from pruning |")
     print("|---" * 7 + "|")

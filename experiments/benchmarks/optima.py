@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hmm_sched_agents import solve
 from hmm_sched_agents.solvers import regret as regrets
-from hmm_sched_agents.two_state.theory import why_not_special
+from hmm_sched_agents.two_state.theory import is_special
 from hmm_sched_env import load_model, task_names
 from hmm_sched_env._support.writing import write_atomically
 
@@ -15,7 +15,7 @@ def main() -> None:
     optima = {}
     for name in task_names():
         model = load_model(name)
-        digits = 6 if why_not_special(model) else 10
+        digits = 10 if is_special(model) else 6
         optimum = regrets.describe_solution(model, solve(model, tol=10.0**-digits, work=1.5e11))
         print(f"{name}: {optimum}", flush=True)
         optima[model.fingerprint] = {

@@ -1,34 +1,37 @@
 """Every agent on one model, ranked."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 import hmm_sched_agents as agents_api
-from hmm_sched_agents import Agent, Evaluation
-from hmm_sched_agents.adapters import Preprocess, check_agent, unwrap, view_of, with_preprocess, with_view
+from hmm_sched_agents import Evaluation
 from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import WithEnv, bind
+from hmm_sched_agents.evaluation.evaluate import evaluate_binding
+from hmm_sched_agents.inputs import Preprocess, inputs_as_asked
 from hmm_sched_agents.learning.training import check_algorithm, require_rl
 from hmm_sched_agents.solvers.regret import excess
 from hmm_sched_env._support.files import blaming
 from hmm_sched_env._support.progress import working
-from hmm_sched_env.model.fleet import Problem
-from hmm_sched_env.simulation.views import View, make_view
+from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.tasks.loading import ModelSource, ProblemSource, load_problem
 from hmm_sched_experiments.policies import sensor_shares
+
+Entrant = TypeVar("Entrant")
 
 
 def compare(
     model: ProblemSource,
-    agents: Mapping[str, AgentLike] | None = None,
+    agents: Mapping[str, AgentLike | WithEnv] | None = None,
     *,
     train: Iterable[str] = (),
     steps: int | None = None,
     seed: int = 0,
     preprocess: Preprocess | None = None,
-    observation: str = "belief",
-    history: int = 1,
+    observation: str | None = None,
+    history: int | None = None,
     assumed: ModelSource | None = None,
 ) -> pd.DataFrame:
     """Return the optimum, the baselines that apply, freshly trained agents and your own, ranked by average loss.
@@ -40,7 +43,7 @@ def compare(
 
     Args:
         model: A model or a fleet, or anything that `load_model` or `load_fleet` takes.
-        agents: Your own agents, by name.
+        agents: Your own agents, by name. `with_env` makes one of an agent and its wrappers.
         train: The algorithms to train with their default settings.
         steps: The counted steps of each simulation.
         seed: For training and simulation.
@@ -50,40 +53,39 @@ def compare(
         assumed: The model that the baselines and the trained agents are made for, and that every filter runs on.
     """
     model = load_problem(model)
-    view = make_view(model, observation, history, assumed)
-    known = view.assumed or model
-    own = {name: with_preprocess(agent, preprocess) for name, agent in (agents or {}).items()}
-    own = {name: each if view_of(each) else with_view(model, each, view) for name, each in own.items()}
+    shown: dict[str, Any] = {"observation": observation, "history": history}
+    known = inputs_as_asked(model, assumed=assumed, **shown).assumed or model
     algorithms = list(dict.fromkeys(map(check_algorithm, [train] if isinstance(train, str) else train)))
     if set(algorithms) - {"fitted"}:
         require_rl()
-    check_own_agents(model, own)
+    own = {}
+    for name, agent in (agents or {}).items():
+        with blaming(name):
+            own[name] = bind(model, agent, preprocess=preprocess, **shown)
+            if assumed is not None and not own[name].inputs.window:  # One that sees readings has no filter.
+                own[name] = bind(model, agent, preprocess=preprocess, assumed=assumed)
     with working("Comparing") as status:
-        trained = {name: agents_api.train(known, name, seed=seed, observation=observation) for name in algorithms}
+        trained = {
+            name: agents_api.train(known, name, seed=seed, observation=observation or "belief") for name in algorithms
+        }
         ours = agents_api.baseline_agents(known) | trained
-        entrants = with_own(own, {name: with_view(model, each, View(0, view.assumed)) for name, each in ours.items()})
+        entrants = with_own(own, {name: bind(model, agent, assumed=assumed) for name, agent in ours.items()})
         optimum = agents_api.optimal_loss(model)
         rows = [_row(model, "optimal", "", optimum, optimum) | {"filter": "true", "origin": "optimum"}]
-        for name, agent in entrants.items():
+        for name, binding in entrants.items():
             status.detail = name
             with blaming(name):
-                loss = agents_api.evaluate(model, agent, steps=steps, seed=seed)
+                loss = evaluate_binding(binding, steps=steps, seed=seed)
             origin = "trained" if name in trained else "baseline" if name in ours else "yours"
-            about = {"filter": _filter_of(agent), "origin": origin}
-            rows.append(_row(model, name, describe(model, agent), loss, optimum) | about)
+            about = {"filter": binding.inputs.filter_name, "origin": origin}
+            rows.append(_row(model, name, binding.describe(), loss, optimum) | about)
     table = pd.DataFrame(rows)
     if "best-threshold" in entrants:
         table["gap_to_threshold"] = table.loss - table.loss[table.name == "best-threshold"].item()
     return table.sort_values("loss", key=lambda loss: loss.round(9), kind="stable", ignore_index=True)
 
 
-def check_own_agents(model: Problem, agents: Mapping[str, AgentLike]) -> None:
-    for name, agent in agents.items():
-        with blaming(name):
-            check_agent(model, agent)
-
-
-def with_own(own: Mapping[str, AgentLike], built_in: Mapping[str, AgentLike]) -> dict[str, AgentLike]:
+def with_own(own: Mapping[str, Entrant], built_in: Mapping[str, Entrant]) -> dict[str, Entrant]:
     """Return the user's agents and then ours. A name that one of ours has becomes `own-<name>`."""
     taken = {"optimal", "best-threshold", *built_in}
     renamed = {}
@@ -92,20 +94,6 @@ def with_own(own: Mapping[str, AgentLike], built_in: Mapping[str, AgentLike]) ->
             name = f"own-{name}"
         renamed[name] = agent
     return renamed | dict(built_in)
-
-
-def describe(model: Problem, agent: AgentLike) -> str:
-    """Return the setting of an agent that has one, and its filter where a reader could be misled."""
-    inner = unwrap(agent)[0]
-    if not isinstance(inner, Agent):
-        return ""
-    is_foreign = model.fingerprint not in inner.labels.get("fingerprint", [model.fingerprint])
-    shown = "readings only" if view_of(agent).history else f"given the {_filter_of(agent)} filter" * is_foreign
-    return ", ".join(filter(None, [inner.describe(model), shown]))
-
-
-def _filter_of(agent: AgentLike) -> str:
-    return "none" if view_of(agent).history else "assumed" if view_of(agent).assumed else "true"
 
 
 def _row(model: Problem, name: str, setting: str, loss: Evaluation, optimum: Evaluation) -> dict[str, Any]:

@@ -6,15 +6,19 @@ import numpy as np
 import pandas as pd
 
 from hmm_sched_agents import Agent, Evaluation, timer
-from hmm_sched_agents.agent import AgentLike, cycle_of
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.driver import Driver
-from hmm_sched_agents.evaluation.monte_carlo import evaluation_seed, simulate
+from hmm_sched_agents.evaluation.invariant_measure import check_sees_belief
+from hmm_sched_agents.evaluation.monte_carlo import simulate
+from hmm_sched_agents.evaluation.runs import evaluation_seed
 from hmm_sched_agents.solvers.constrained import solve_lagrangian
-from hmm_sched_env import SensorModel
+from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.checks import quoted
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env._support.progress import working
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.tasks.loading import ModelSource
 
 
 class Interval(NamedTuple):
@@ -23,13 +27,16 @@ class Interval(NamedTuple):
     sensor: int
 
 
-def policy_intervals(model: SensorModel, agent: AgentLike) -> list[Interval]:
+def policy_intervals(model: ModelSource, agent: AgentLike) -> list[Interval]:
     """Return the sensor that a memoryless agent picks on each stretch of `belief[0]`, for two states."""
+    model = load_model(model)
     if model.n_states != 2:
         raise ValueError(f"intervals describe two states, but the model has {model.n_states}")
     near_ends = np.geomspace(1e-7, 1e-2, 4001)
     grid = np.unique(np.concatenate([np.linspace(0, 1, 100_001), near_ends, 1 - near_ends]))
-    sensors = Driver(model, agent)(np.column_stack([grid, 1 - grid]).astype(np.float32))
+    binding = bind(model, agent)
+    check_sees_belief(binding)
+    sensors = Driver(binding)(np.column_stack([grid, 1 - grid]).astype(np.float32))
     firsts = np.append(0, np.flatnonzero(np.diff(sensors)) + 1)
     ends = np.append(grid[firsts], 1.0).tolist()
     return [Interval(ends[k], ends[k + 1], int(sensors[first])) for k, first in enumerate(firsts)]
@@ -37,15 +44,15 @@ def policy_intervals(model: SensorModel, agent: AgentLike) -> list[Interval]:
 
 def has_intervals(model: SensorModel, agent: Agent) -> bool:
     """Return whether `policy_intervals` describes the agent: it has two states, and neither draws nor cycles."""
-    return model.n_states == 2 and not (agent.is_random(True) or agent.memory) and len(cycle_of(agent) or [0]) == 1
+    binding = bind(model, agent)
+    return model.n_states == 2 and binding.is_provable and binding.clock <= 1
 
 
-def why_the_long_run_is_certain(model: Problem) -> str | None:
-    """Return a warning if the chain ends for good in one state, which makes every agent's uncertainty 0."""
-    if isinstance(model, Fleet):
-        return None
+def why_the_long_run_is_certain(problem: Problem) -> str | None:
+    """Return a warning if the only chain ends for good in one state, which makes every agent's uncertainty 0."""
+    model = problem.kinds[0]
     (ends,) = np.nonzero(model.occupancy)
-    if len(ends) > 1 or model.n_states == 1:
+    if problem.n_members > 1 or len(ends) > 1 or model.n_states == 1:
         return None
     return (
         f"The chain ends in {quoted(model.states[ends[0]])} and never leaves, so the long run is certain and no look "
@@ -57,7 +64,7 @@ def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | Non
     """Return the reason that the best schedule only sleeps, or None if it looks."""
     if reason := why_the_long_run_is_certain(model):
         return reason
-    looks = list(model.looks)
+    looks = list(model.active_sensors)
     if model.sleep is None or not looks or loss.sensor_share[looks].any():
         return None
     extra = min(model.costs[looks]) - model.costs[model.sleep]
@@ -74,11 +81,12 @@ def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | Non
     )
 
 
-def trade_off(model: SensorModel, *, points: int = 14) -> pd.DataFrame:
+def trade_off(model: ModelSource, *, points: int = 14) -> pd.DataFrame:
     """Return the mean cost and uncertainty of the optimal agent at many prices, and of each timer.
 
     The columns are `kind` ("optimal" or a sensor's name), `period`, `cost` and `uncertainty`.
     """
+    model = load_model(model)
     rows, spread = [], np.ptp(model.costs)
     if spread == 0:
         raise ValueError("every sensor costs the same, so there is nothing to trade")
@@ -91,21 +99,22 @@ def trade_off(model: SensorModel, *, points: int = 14) -> pd.DataFrame:
             _, found = solve_lagrangian(extra, multiplier, 1e-4, Allowance(3e9))
             rows.append(("optimal", np.nan, cheapest + found.cost.value, found.uncertainty))
         periods = np.unique(np.geomspace(1, min(4 * model.mixing_time, 1000), 10).round().astype(int))
-        for index in model.looks if model.sleep is not None else ():
+        for index in model.active_sensors if model.sleep is not None else ():
             sensor = model.sensors[index]
             for period in periods:
-                runs = simulate(free, timer(model, index, period), evaluation_seed(0), 200_000)
+                runs = simulate(bind(free, timer(model, index, period)), evaluation_seed(0), 200_000)
                 cost = (sensor.cost + (period - 1) * model.costs[model.sleep]) / period
                 rows.append((str(sensor.name), period, cost, runs.loss.value))
     return pd.DataFrame(rows, columns=["kind", "period", "cost", "uncertainty"])
 
 
-def sensor_shares(model: Problem, loss: Evaluation) -> dict[str, float]:
+def sensor_shares(problem: Problem, loss: Evaluation) -> dict[str, float]:
     """Return each sensor's share of the steps. In a fleet, it is the mean over members of the sensors of that name."""
-    if not isinstance(model, Fleet):
-        return dict(zip(model.sensor_names, loss.sensor_share, strict=True))
-    names = [model.members[member].sensor_names[sensor] for member, sensor in model.sensors]
-    return (pd.Series(loss.sensor_share).groupby(names, sort=False).sum() / len(model)).to_dict()
+    shares: dict[str, float] = {}
+    for kind, index, share in zip(problem.kind_of[problem.owners], problem.own_indices, loss.sensor_share, strict=True):
+        name = problem.kinds[kind].sensor_names[index]
+        shares[name] = shares.get(name, 0.0) + share / problem.n_members
+    return shares
 
 
 def sensors_in(table: pd.DataFrame) -> list[str]:

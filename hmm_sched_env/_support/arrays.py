@@ -24,3 +24,8 @@ def aligned(values: FloatArray) -> FloatArray:
     copy = spare[first : first + values.size].reshape(values.shape)
     copy[...] = values
     return copy
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -72,7 +72,8 @@ def refuse_ambiguous(value: object, names: Sequence[str] | None, place: str, own
     if names and isinstance(value, int | np.integer):
         index = _numbered(tuple(names)).get(int(value), int(value))
         if index != value:
-            name, place = quoted(names[index]), place + f" {quoted(owner)}" * (owner is not None)
+            name = quoted(names[index])
+            place = place if owner is None else f"{place} {quoted(owner)}"
             raise ValueError(
                 f"{place} got the integer {value}, but {name} is the name at index {index}; pass it as text"
             )

@@ -41,5 +41,5 @@ class Estimate:
 
     def __str__(self) -> str:
         radius = max(self.high - self.value, self.value - self.low)
-        kind = "certified" if self.certified else "95%"
-        return f"{self.value:.9g} ± {radius:.2g} ({kind}{', out of time' if self.timed_out else ''})"
+        basis = "certified" if self.certified else "95%"
+        return f"{self.value:.9g} ± {radius:.2g} ({basis}{', out of time' if self.timed_out else ''})"

@@ -17,21 +17,21 @@ class Pomdp:
     Args:
         model: The chain, the sensors and the start.
         objective: In place of the model's.
-        views: The function of z is the sum, over these stochastic matrices A, of the objective at z A.
+        projections: The function of z is the sum, over these stochastic matrices A, of the objective at z A.
 
     Attributes:
         unit: The objective's range over that of the entropy, for the search's tolerances.
     """
 
     def __init__(
-        self, model: SensorModel, objective: Objective | None = None, views: Sequence[FloatArray] = ()
+        self, model: SensorModel, objective: Objective | None = None, projections: Sequence[FloatArray] = ()
     ) -> None:
         self.model, self.tables = model, model.tables
         self._objective = objective or model.objective
-        self._views = np.array(views)
-        self.has_own_objective = objective is None and not len(views)
+        self._projections = np.array(projections)
+        self.has_own_objective = objective is None and not len(projections)
         self._backward = cut_into_panels(model.transition.T)
-        terms = max(1, len(views))
+        terms = max(1, len(projections))
         least, most = self._objective.range
         self.least_loss = float(model.costs.min()) + terms * least
         self.scale = float(np.abs(model.costs).max()) + terms * max(abs(least), abs(most))
@@ -45,15 +45,17 @@ class Pomdp:
         self.state_classes = np.where(np.isin(ending.label, labels), np.searchsorted(labels, ending.label), -1)
 
     def measure(self, beliefs: FloatArray) -> FloatArray:
-        if not len(self._views):
+        if not len(self._projections):
             return self._objective.value(beliefs)
-        return np.sum([self._objective.value(beliefs @ view) for view in self._views], axis=0)
+        return np.sum([self._objective.value(beliefs @ projection) for projection in self._projections], axis=0)
 
     def tangents(self, guesses: FloatArray) -> FloatArray:
         """Return, for each guess, a linear function that lies above the measure and touches it at the guess."""
-        if not len(self._views):
+        if not len(self._projections):
             return self._objective.tangents(guesses)
-        return np.sum([self._objective.tangents(guesses @ view) @ view.T for view in self._views], axis=0)
+        return np.sum(
+            [self._objective.tangents(guesses @ projection) @ projection.T for projection in self._projections], axis=0
+        )
 
     def predict(self, laws: FloatArray) -> FloatArray:
         """Return each row after one move of the chain."""

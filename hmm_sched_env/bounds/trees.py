@@ -159,7 +159,7 @@ class Forest:
 
 
 def tree_bounds(pomdp: Pomdp, tolerance: float, allowance: Allowance) -> Iterator[Forest]:
-    """Yield ever larger forests, each planned so that the last ends just within the allowance."""
+    """Yield ever larger forests, each sized so that the last ends just within the allowance."""
     n, n_sensors = pomdp.model.n_states, pomdp.model.n_sensors
     each = max(_NODES_AN_ANCHOR, 4 * len(pomdp.tables.likelihood))
     most = _MOST_BYTES / (20 * n + 16 * n_sensors + 40) / each

@@ -2,29 +2,16 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.envs.single import SimulatorEnv, Spaces
+from hmm_sched_env.envs.single import Setup, Simulated, SimulatorEnv
 from hmm_sched_env.envs.vector import SensorVectorEnv
-from hmm_sched_env.simulation.fleet_simulator import FleetSimulator
 from hmm_sched_env.simulation.fleet_stepping import UNUSED
+from hmm_sched_env.simulation.views import View
 from hmm_sched_env.tasks.loading import load_fleet
-
-
-def _simulate(
-    count: int, source: Any, reward: str, threads: int | None, action: str = "scores", **parameters: Any
-) -> tuple[FleetSimulator, Spaces]:
-    fleet = load_fleet(source, **parameters)
-    scores = gym.spaces.Box(-1.0, 1.0, (fleet.n_sensors,), np.float32)
-    spaces = (
-        gym.spaces.Box(0.0, 1.0, fleet.start.shape, np.float32),
-        gym.spaces.Discrete(fleet.n_sensors) if action == "discrete" else scores,
-    )
-    return FleetSimulator(fleet, count, reward=reward, threads=threads, action=action), spaces
 
 
 class FleetEnv(SimulatorEnv):
@@ -42,6 +29,8 @@ class FleetEnv(SimulatorEnv):
         **task_parameters: Passed to `load_fleet`.
     """
 
+    fleet = Simulated.model
+
     def __init__(
         self,
         fleet: Any,
@@ -51,10 +40,9 @@ class FleetEnv(SimulatorEnv):
         render_mode: str | None = None,
         **task_parameters: Any,
     ) -> None:
-        self._simulator, (self.observation_space, self.action_space) = _simulate(
-            1, fleet, reward, 1, action, **task_parameters
-        )
-        self.fleet = self.model = self._simulator.model
+        fleet = load_fleet(fleet, **task_parameters)
+        self._simulate(Setup(fleet, View(), {"reward": reward, "action": action}), 1)
+        self.observation_space, self.action_space = self.setup.spaces()
         self.render_mode = rendering.as_mode(render_mode)
         self._used: IntArray | None = None
 
@@ -79,11 +67,13 @@ class FleetVectorEnv(SensorVectorEnv):
     """Many `FleetEnv`s that one compiled call steps. It takes the options of both, and `info` has the `losses`."""
 
     _render = staticmethod(rendering.render_fleet)  # type: ignore[assignment]
-    _simulate = staticmethod(_simulate)
+    fleet = Simulated.model
 
     def __init__(self, num_envs: int, fleet: Any, **options: Any) -> None:
         super().__init__(num_envs, fleet, **options)
-        self.fleet = self.model
+
+    def _set_up(self, source: Any, reward: str, action: str = "scores", **parameters: Any) -> Setup:
+        return Setup(load_fleet(source, **parameters), View(), {"reward": reward, "action": action})
 
     def step(self, actions: ArrayLike) -> tuple[Observation, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
         stepped = self._deadlines > self._clock

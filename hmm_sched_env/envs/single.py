@@ -1,30 +1,53 @@
 """The Gymnasium environment."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from hmm_sched_env._support.arrays import FloatArray, Observation
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.model.sensor_model import SensorModel
-from hmm_sched_env.simulation.views import View, make_view
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.simulation.views import View, make_simulator
 from hmm_sched_env.tasks.loading import ModelSource, load_model
 
 EPISODE_STEPS = 1000
-Spaces = tuple[gym.Space[Any], gym.Space[Any]]
 
 
-def spaces_of(model: SensorModel, view: View) -> Spaces:
-    """Return the observation space and the action space of one environment."""
-    return gym.spaces.Box(0.0, 1.0, view.shape(model), np.float32), gym.spaces.Discrete(model.n_sensors)
+class Setup(NamedTuple):
+    """What an environment simulates. `options` are the simulator's `reward` and `action`."""
+
+    problem: Problem
+    view: View
+    options: dict[str, Any]
+
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """Return the observation space and the action space of one run."""
+        observations = gym.spaces.Box(0.0, 1.0, self.view.shape(self.problem), np.float32)
+        if self.options.get("action") == "scores":
+            return observations, gym.spaces.Box(-1.0, 1.0, (self.problem.n_sensors,), np.float32)
+        return observations, gym.spaces.Discrete(self.problem.n_sensors)
 
 
-class SimulatorEnv(gym.Env[Observation, Any]):
+class Simulated:
+    """What the single and the vector environments share: a simulator, and what it was made from."""
+
+    _simulator: Any
+
+    def _simulate(self, setup: Setup, count: int, threads: int | None = 1) -> None:
+        self.setup = setup
+        self._simulator = make_simulator(setup.problem, setup.view, count, threads=threads, **setup.options)
+
+    @property
+    def model(self) -> Any:
+        """The model or the fleet. To run another, make another environment."""
+        return self._simulator.model
+
+
+class SimulatorEnv(Simulated, gym.Env[Observation, Any]):
     """A simulator of one run, as an environment."""
 
     metadata = {"render_modes": rendering.MODES, "render_fps": 8}  # noqa: RUF012
-    _simulator: Any
 
     @property
     def belief(self) -> FloatArray:
@@ -67,11 +90,10 @@ class SensorEnv(SimulatorEnv):
         render_mode: str | None = None,
         **task_parameters: Any,
     ) -> None:
-        self.model = load_model(model, **task_parameters)
-        view = make_view(self.model, observation, history, assumed)
-        self.observation_space, self.action_space = spaces_of(self.model, view)
+        model, view = load_model(model, **task_parameters), View.of(observation, history, assumed)
+        self._simulate(Setup(model, view, {"reward": reward}), 1)
+        self.observation_space, self.action_space = self.setup.spaces()
         self.render_mode = rendering.as_mode(render_mode)
-        self._simulator = view.simulator(self.model, 1, reward=reward)
         self._batches = {sensor: np.array([sensor], np.int64) for sensor in range(self.model.n_sensors)}
         self._sensor: int | None = None
 

@@ -12,12 +12,14 @@ from hmm_sched_env._numerics.sampling import Seed
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.envs.single import EPISODE_STEPS, SensorEnv, Spaces, spaces_of
-from hmm_sched_env.simulation.views import VIEW_OPTIONS, make_view
+from hmm_sched_env.envs.single import EPISODE_STEPS, SensorEnv, Setup, Simulated
+from hmm_sched_env.simulation.views import VIEW_OPTIONS, View
 from hmm_sched_env.tasks.loading import load_model
 
+_NO_LIMIT = sys.maxsize // 2  # steps
 
-class SensorVectorEnv(VectorEnv):
+
+class SensorVectorEnv(Simulated, VectorEnv):
     """Many `SensorEnv`s that one compiled call steps. `info` is empty but for same-step mode's final observations.
 
     Args:
@@ -46,30 +48,25 @@ class SensorVectorEnv(VectorEnv):
         render_mode: str | None = None,
         **task_parameters: Any,
     ) -> None:
-        self._simulator, spaces = self._simulate(num_envs, model, reward=reward, threads=threads, **task_parameters)
-        self.model = self._simulator.model
+        self._simulate(self._set_up(model, reward, **task_parameters), num_envs, threads)
         self.num_envs = self._simulator.count
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = rendering.as_mode(render_mode)
-        self.single_observation_space, self.single_action_space = spaces
+        self.single_observation_space, self.single_action_space = self.setup.spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         limit = EPISODE_STEPS if max_episode_steps is None else max_episode_steps
-        self._limit = sys.maxsize // 2 if limit == -1 else as_count(limit, "max_episode_steps")
+        self._limit = _NO_LIMIT if limit == -1 else as_count(limit, "max_episode_steps")
         # One clock and a deadline for each episode, so that an ordinary step has no array to count in.
         self._clock = self._first_deadline = 0
         self._deadlines = np.zeros(self.num_envs, np.int64)
         self._sensors: IntArray | None = None
         self._started = False
 
-    def _simulate(
-        self, count: int, source: Any, reward: str, threads: int | None, **options: Any
-    ) -> tuple[Any, Spaces]:
-        shown = {key: options.pop(key) for key in VIEW_OPTIONS if key in options}
-        model = load_model(source, **options)
-        view = make_view(model, **shown)
-        return view.simulator(model, count, reward=reward, threads=threads), spaces_of(model, view)
+    def _set_up(self, source: Any, reward: str, **parameters: Any) -> Setup:
+        shown = {key: parameters.pop(key) for key in VIEW_OPTIONS if key in parameters}
+        return Setup(load_model(source, **parameters), View.of(**shown), {"reward": reward})
 
     @property
     def belief(self) -> FloatArray:
@@ -131,6 +128,10 @@ class SensorVectorEnv(VectorEnv):
         fresh = self._deadlines == self._clock + self._limit
         sensors = [None if self._sensors is None or fresh[row] else self._sensors[row] for row in range(self.num_envs)]
         return tuple(self._render(self.render_mode, self._simulator, *each) for each in enumerate(sensors))
+
+    def lift_time_limit(self) -> None:
+        """Make the episodes that begin from now on endless."""
+        self._limit = _NO_LIMIT
 
     def _restart(self, mask: BoolArray | None, seed: Seed = None) -> Observation:
         observations = self._simulator.reset(seed, mask)

@@ -5,10 +5,13 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env._numerics.jit import unchecked
 from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.checks import as_laws, quoted
 from hmm_sched_env.inference import forward_backward
 from hmm_sched_env.inference.log_space import log_condition, log_panels, log_product, logs_of
 from hmm_sched_env.inference.readings import NOT_READ, CodedLog
+from hmm_sched_env.member_beliefs import times
 from hmm_sched_env.model import markov_chain
+from hmm_sched_env.model.fleet import Fleet
 from hmm_sched_env.model.sensor_model import SensorModel
 
 
@@ -64,3 +67,52 @@ class OnlineFilter:
 
     def __reduce__(self) -> tuple[object, ...]:
         return OnlineFilter, (self.model,), {"beliefs": self.beliefs, "log_belief": self.log_belief}
+
+
+class OnlineFleetFilter:
+    """The same for all the members of a fleet at once.
+
+    Attributes:
+        beliefs: Members by states.
+        log_beliefs: Their logarithms, which still hold a state that is too faint for `beliefs`.
+    """
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.restore(fleet.start, None)
+
+    def advance(self, readings: dict[int, int]) -> None:
+        """Move every chain and take in some sensors' valid readings. An impossible one changes nothing."""
+        fleet, tables = self.fleet, self.fleet.tables
+        logs = self._moved(tables.transitions)
+        sensors = np.fromiter(readings, np.int64)
+        members = fleet.owners[sensors]
+        branches = tables.first_branch[fleet.table_sensors[sensors]] + np.fromiter(readings.values(), np.int64)
+        np.add.at(logs, members, logs_of(tables.likelihood[branches]))
+        totals = np.logaddexp.reduce(logs[members], axis=1)
+        for sensor in sensors[totals == -np.inf][:1].tolist():
+            member, own_index = fleet.sensors[sensor]
+            model = fleet.members[member]
+            complaint = model.impossible(int(model.tables.first_branch[own_index]) + readings[sensor])
+            raise ValueError(f"member {quoted(fleet.names[member])}: {complaint}")
+        logs[members] -= totals[:, None]
+        self.beliefs, self.log_beliefs = np.exp(logs), logs
+
+    def skip(self, steps: int) -> None:
+        powers = self.fleet.padded([markov_chain.power(kind.transition, steps) for kind in self.fleet.kinds])
+        self.log_beliefs = self._moved(powers)
+        self.beliefs = np.exp(self.log_beliefs)
+
+    def restore(self, beliefs: ArrayLike, log_beliefs: ArrayLike | None) -> None:
+        shape = self.fleet.start.shape
+        self.beliefs = as_laws(np.array(beliefs, float).reshape(shape), "the belief")
+        self.log_beliefs = logs_of(self.beliefs) if log_beliefs is None else np.array(log_beliefs, float).reshape(shape)
+
+    def _moved(self, transitions: FloatArray) -> FloatArray:
+        """Return the logarithms after a move. Only a member with a faint state needs the slow sum of logarithms."""
+        kinds = self.fleet.kind_of.copy()
+        logs = logs_of(times(self.beliefs, transitions, kinds, self.fleet.tables.sizes))
+        is_faint = (self.log_beliefs < np.log(forward_backward.FAINT)) & (self.log_beliefs > -np.inf)
+        faint = np.unique(np.nonzero(is_faint)[0])
+        logs[faint] = np.logaddexp.reduce(self.log_beliefs[faint, :, None] + logs_of(transitions[kinds[faint]]), axis=1)
+        return logs

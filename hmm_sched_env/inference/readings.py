@@ -11,7 +11,7 @@ from hmm_sched_env._support.arrays import IntArray
 from hmm_sched_env._support.checks import as_indices, as_names, listed, quoted, refuse_ambiguous
 from hmm_sched_env._support.files import blaming
 from hmm_sched_env.model.sensor import Sensor
-from hmm_sched_env.model.sensor_model import SensorModel, check_model
+from hmm_sched_env.model.sensor_model import SensorModel
 
 NOT_READ = -1
 
@@ -37,7 +37,6 @@ class RowError(ValueError):
 
 def make_log(model: SensorModel, readings: Any, lengths: ArrayLike | None) -> CodedLog:
     """Match the columns of `readings` to the model's sensors, and check every cell."""
-    check_model(model)
     names, columns = split_columns(readings)
     sensors = _sensors_by_name(model, names) if names else _sensors_by_place(model, len(columns))
     if is_frame(readings):
@@ -153,6 +152,6 @@ def _sensors_by_name(model: SensorModel, names: Sequence[str]) -> list[int]:
 
 
 def _sensors_by_place(model: SensorModel, count: int) -> list[int]:
-    if count not in (model.n_sensors, len(model.looks)):
+    if count not in (model.n_sensors, len(model.active_sensors)):
         raise ValueError(f"readings has {count} columns; it needs one for each sensor: {listed(model.sensor_names)}")
-    return list(range(count) if count == model.n_sensors else model.looks)
+    return list(range(count) if count == model.n_sensors else model.active_sensors)

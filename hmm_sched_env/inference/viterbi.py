@@ -13,7 +13,7 @@ from hmm_sched_env._support.progress import working
 from hmm_sched_env.inference.filtering import check_table, log_likelihood
 from hmm_sched_env.inference.log_space import log_panels, logs_of
 from hmm_sched_env.inference.readings import CodedLog, make_log
-from hmm_sched_env.model.sensor_model import SensorModel
+from hmm_sched_env.tasks.loading import ModelSource, load_model
 
 
 class _LogProbabilities(NamedTuple):
@@ -25,8 +25,9 @@ class _LogProbabilities(NamedTuple):
     likelihood: FloatArray  # (branches, states and padding)
 
 
-def viterbi(model: SensorModel, readings: Any, *, lengths: ArrayLike | None = None) -> IntArray:
+def viterbi(model: ModelSource, readings: Any, *, lengths: ArrayLike | None = None) -> IntArray:
     """Return the likeliest sequence of states, as indices. It takes what `filter_beliefs` takes."""
+    model = load_model(model)
     log = make_log(model, readings, lengths)
     check_table(len(log.readings), model.n_states)
     tables = _LogProbabilities(

@@ -7,43 +7,44 @@ from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.pomdp import Pomdp
 from hmm_sched_env.model.objective import Entropy, entropy
-from hmm_sched_env.model.sensor_model import SensorModel, check_model
+from hmm_sched_env.model.sensor_model import SensorModel
+from hmm_sched_env.tasks.loading import ModelSource, load_model
 
 _WORK = 2e10  # about 4 s
 
 
 def entropy_rate(
-    model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
+    model: ModelSource, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
 ) -> Estimate:
     """Return the long-run entropy of a sensor's next reading given its earlier ones, in nats.
 
     The search stops at a bracket `tol` wide, after `seconds`, or by default after about 4 s of work.
     """
-    check_model(model)
+    model = load_model(model)
     matrix = model.sensors[model.index_of(sensor)].matrix
     return _average_entropy(model, matrix, model.transition @ matrix, tol, seconds)
 
 
 def estimation_entropy(
-    model: SensorModel, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
+    model: ModelSource, sensor: int | str = 0, *, tol: float = 1e-6, seconds: float | None = None
 ) -> Estimate:
     """Return the long-run entropy of the next state given a sensor's readings so far, in nats.
 
     It stops as `entropy_rate` does.
     """
-    check_model(model)
+    model = load_model(model)
     return _average_entropy(model, model.sensors[model.index_of(sensor)].matrix, model.transition, tol, seconds)
 
 
 def _average_entropy(
-    model: SensorModel, matrix: FloatArray, view: FloatArray, tol: float, seconds: float | None
+    model: SensorModel, matrix: FloatArray, projection: FloatArray, tol: float, seconds: float | None
 ) -> Estimate:
-    """Bracket the long-run average entropy of z @ view, under one sensor."""
+    """Bracket the long-run average entropy of z @ projection, under one sensor."""
     alone = SensorModel(model.transition, [matrix], start=model.start)
     # Knowing the last state, and knowing nothing, give bounds that need no search.
-    low = float(model.occupancy @ entropy(view.copy()))
-    high = entropy((model.occupancy @ view)[None])[0]
+    low = float(model.occupancy @ entropy(projection.copy()))
+    high = entropy((model.occupancy @ projection)[None])[0]
     allowance = Allowance(_WORK if seconds is None else float("inf"), seconds)
-    bracket = Bracket(Pomdp(alone, Entropy(view.shape[1]), [view]), low=low - 1e-12)
+    bracket = Bracket(Pomdp(alone, Entropy(projection.shape[1]), [projection]), low=low - 1e-12)
     bracket.narrow(as_number(tol, "tol", least=0), allowance, known=high + 1e-12)
     return Estimate.bracket(max(0.0, bracket.low), min(bracket.high, high + 1e-12), timed_out=allowance.timed_out)

@@ -11,7 +11,7 @@ from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env._support.progress import working
 from hmm_sched_env.model.objective import entropy
-from hmm_sched_env.model.sensor_model import SensorModel, check_model
+from hmm_sched_env.tasks.loading import ModelSource, load_model
 
 MAX_ENTRIES = 2**30
 _BLOCK_ENTRIES = 2**15
@@ -31,7 +31,7 @@ class EntropyTerms:
 
 
 def entropy_terms(
-    model: SensorModel, count: int, sensor: int | str = 0, *, first: ArrayLike | None = None
+    model: ModelSource, count: int, sensor: int | str = 0, *, first: ArrayLike | None = None
 ) -> EntropyTerms:
     """Return terms 0 to `count` - 1. From a stationary start they fall towards the two limits.
 
@@ -41,7 +41,7 @@ def entropy_terms(
         sensor: The sensor that reads every step.
         first: The law of the first state that is read, Rezaeian's ν. By default, `model.start` after one move.
     """
-    check_model(model)
+    model = load_model(model)
     matrix = model.sensors[model.index_of(sensor)].matrix
     n = model.n_states
     count = as_count(count, "count")

@@ -57,7 +57,8 @@ def fleet_from_data(data: Any, load_member: Callable[..., SensorModel]) -> Fleet
             names += map(str, range(len(names), len(kind_of)))
         else:
             names += [entry.name] if entry.count == 1 else [f"{entry.name}-{k}" for k in range(entry.count)]
-    return fleet_of_kinds(kinds, kind_of, fleet.looks, weights, names, fleet.name, fleet.description)
+    about = {"name": fleet.name, "description": fleet.description}
+    return fleet_of_kinds(kinds, kind_of, fleet.looks, weights=weights, names=names, **about)
 
 
 def _stretches(fleet: Fleet) -> Iterator[tuple[int, float, str | None, int]]:

@@ -25,23 +25,25 @@ Vector = Annotated[list[StrictFloat], Field(fail_fast=True), _as_list]
 Matrix = Annotated[list[Vector], Field(fail_fast=True), _as_list]
 
 
-_KINDS: dict[str, Any] = {"text": str, "number": StrictFloat, "names": list[str], "vector": Vector, "matrix": Matrix}
-_KINDS["objective"] = Any  # The objective checks itself.
+_TYPES: dict[str, Any] = {"text": str, "number": StrictFloat, "names": list[str], "vector": Vector, "matrix": Matrix}
+_TYPES["objective"] = Any  # The objective checks itself.
 
 
 def _schema(record: type[Record], **first: Any) -> type[BaseModel]:
     """Return the schema of a record's fields, with the constructor's defaults."""
     for key, field in record.__dataclass_fields__.items():
-        kind, default = _KINDS[field.metadata["kind"]], inspect.signature(record).parameters[key].default
-        first[key] = (
-            (kind, ...) if default is inspect.Parameter.empty else (kind | None if default is None else kind, default)
-        )
+        file_type = _TYPES[field.metadata["file_type"]]
+        default = inspect.signature(record).parameters[key].default
+        if default is inspect.Parameter.empty:
+            first[key] = (file_type, ...)
+        else:
+            first[key] = (file_type | None if default is None else file_type, default)
     return create_model(record.__name__, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **first)
 
 
 _bare_matrix = BeforeValidator(lambda value: {"matrix": value} if isinstance(value, list | np.ndarray) else value)
 _SensorData: Any = _schema(Sensor)
-_KINDS["sensors"] = Annotated[list[Annotated[_SensorData, _bare_matrix]], Field(fail_fast=True)]
+_TYPES["sensors"] = Annotated[list[Annotated[_SensorData, _bare_matrix]], Field(fail_fast=True)]
 _ModelData = _schema(SensorModel, format=(StrictInt, FORMAT))
 TEXT_KEYS = {"name", "description", "states", "readings", "model", "task", "path", "missing", "groups", "decisions"}
 

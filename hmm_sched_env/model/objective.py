@@ -87,7 +87,9 @@ class Objective:
 
     Attributes:
         source: That name or mapping, as plain data.
+        projection: The matrix that a belief is multiplied by before the formula, or None.
         range: The least and the greatest value, or bounds on them.
+        greatest_risk: A bound on the loss of acting on a wrong belief.
         decisions: The names that `decide` indexes, or None if it estimates a value.
         is_additive: Whether it is the sum of its values on independent chains.
     """
@@ -95,13 +97,14 @@ class Objective:
     formula: ClassVar[int]
     source: Any = None
     range: tuple[float, float]
+    greatest_risk: float
     decisions: tuple[str, ...] | None = None
     is_additive = False
 
-    def __init__(self, n_states: int, view: FloatArray | None) -> None:
-        self.n_states, self.view = n_states, view
-        columns = 0 if view is None else view.shape[1]
-        self.kernel = Kernel(self.formula, columns, _NO_MATRIX if view is None else cut_into_panels(view))
+    def __init__(self, n_states: int, projection: FloatArray | None) -> None:
+        self.n_states, self.projection = n_states, projection
+        columns = 0 if projection is None else projection.shape[1]
+        self.kernel = Kernel(self.formula, columns, _NO_MATRIX if projection is None else cut_into_panels(projection))
 
     @property
     def name(self) -> str:
@@ -110,7 +113,7 @@ class Objective:
     @property
     def parameters(self) -> list[FloatArray]:
         """The numbers that it depends on, besides its name and the chain."""
-        return [] if isinstance(self.source, str) or self.view is None else [self.view]
+        return [] if isinstance(self.source, str) or self.projection is None else [self.projection]
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         return measure(self.kernel, beliefs)
@@ -124,9 +127,13 @@ class Objective:
         return np.vecdot(assumed.tangents(acted_on), beliefs)
 
     def widened(self, columns: int) -> FloatArray:
-        """Return the view with more columns that change no value, so that several objectives fit in one array."""
-        view = np.eye(self.n_states) if self.view is None else self.view
-        return np.pad(view, ((0, 0), (0, columns - view.shape[1])), "edge" if self.formula == _DECISION else "constant")
+        """Return the projection with more columns that change no value, so that several objectives fit in one array."""
+        projection = np.eye(self.n_states) if self.projection is None else self.projection
+        return np.pad(
+            projection,
+            ((0, 0), (0, columns - projection.shape[1])),
+            "edge" if self.formula == _DECISION else "constant",
+        )
 
     def decide(self, beliefs: FloatArray) -> np.ndarray:
         return self._seen(beliefs).argmax(axis=1)
@@ -137,10 +144,10 @@ class Objective:
         return best if self.decisions is None else self.decisions[best]
 
     def _seen(self, beliefs: FloatArray) -> FloatArray:
-        return beliefs if self.view is None else beliefs @ self.view
+        return beliefs if self.projection is None else beliefs @ self.projection
 
     def _by_state(self, losses: FloatArray) -> FloatArray:
-        return losses if self.view is None else losses @ self.view.T
+        return losses if self.projection is None else losses @ self.projection.T
 
     def __eq__(self, other: object) -> bool:
         return self.source == (other.source if isinstance(other, Objective) else other)
@@ -149,7 +156,7 @@ class Objective:
         return hash(str(self))
 
     def __str__(self) -> str:
-        return self.name + " of groups" * ("groups" in self.source)
+        return f"{self.name} of groups" if "groups" in self.source else self.name
 
     def __format__(self, specification: str) -> str:
         return format(str(self), specification)
@@ -160,9 +167,10 @@ class Objective:
 
 class Entropy(Objective):
     formula = _ENTROPY
+    greatest_risk = math.inf
 
-    def __init__(self, n_states: int, view: FloatArray | None = None) -> None:
-        super().__init__(n_states, view)
+    def __init__(self, n_states: int, projection: FloatArray | None = None) -> None:
+        super().__init__(n_states, projection)
         self.range = 0.0, math.log(self.kernel.columns or n_states)
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
@@ -181,9 +189,10 @@ class Entropy(Objective):
 
 class Error(Objective):
     formula = _ERROR
+    greatest_risk = 1.0
 
-    def __init__(self, n_states: int, view: FloatArray | None = None) -> None:
-        super().__init__(n_states, view)
+    def __init__(self, n_states: int, projection: FloatArray | None = None) -> None:
+        super().__init__(n_states, projection)
         self.range = 0.0, 1 - 1 / (self.kernel.columns or n_states)
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
@@ -198,6 +207,7 @@ class Variance(Objective):
         centred = values - (values.min() + values.max()) / 2  # so that the moments do not cancel
         super().__init__(len(values), np.column_stack([centred, centred**2]))
         self.range = 0.0, float(centred.max() ** 2)
+        self.greatest_risk = float(np.ptp(values) ** 2)
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
         return (self._by_state(np.array([[1.0, 0.0]])) - self._seen(beliefs)[:, :1]) ** 2
@@ -213,6 +223,7 @@ class Decision(Objective):
         super().__init__(len(loss), loss)
         self.loss = loss
         self.range = float(loss.min()), float(loss.max(axis=0).min())
+        self.greatest_risk = float(loss.max())
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
         return self.loss.T[self.decide(beliefs)]
@@ -231,7 +242,7 @@ def make_objective(source: Any, transition: FloatArray, states: Sequence[str]) -
         raise ValueError(f"{place} is {quoted(name)}; it must be one of {listed(_MEASURES)}")
     make, required, optional = _MEASURES[name]
     if not set(required) <= set(keys) <= {*required, *optional}:
-        takes = [f"needs {listed(required)}"] * bool(required) + [f"may have {listed(optional)}"] * bool(optional)
+        takes = [f"{verb} {listed(names)}" for verb, names in [("needs", required), ("may have", optional)] if names]
         raise ValueError(
             f"objective {quoted(name)} is a mapping that {' and '.join(takes)}, but it has {listed(keys) or 'none'}"
         )
@@ -243,16 +254,16 @@ def make_objective(source: Any, transition: FloatArray, states: Sequence[str]) -
 def _of_chances(
     name: str, transition: FloatArray, states: Sequence[str], groups: Any = None
 ) -> tuple[Objective, dict[str, Any]]:
-    view, checked = None, {}
+    projection, checked = None, {}
     if groups is not None:
         if isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != len(states):
             raise ValueError(f"objective, groups must be a list of {len(states)} names, one for each state")
         checked["groups"] = [str(group) for group in groups]
         states = list(dict.fromkeys(checked["groups"]))
-        view = 1.0 * (np.array(checked["groups"])[:, None] == states)
+        projection = 1.0 * (np.array(checked["groups"])[:, None] == states)
     if name == "estimation_entropy":
-        view = transition if view is None else transition @ view
-    objective = (Error if name == "error" else Entropy)(len(transition), view)
+        projection = transition if projection is None else transition @ projection
+    objective = (Error if name == "error" else Entropy)(len(transition), projection)
     objective.decisions, objective.is_additive = tuple(states), name != "error" and groups is None
     return objective, checked
 

@@ -1,18 +1,18 @@
-"""What models and sensors share: one list of fields, from which equality, files and the fingerprint follow."""
+"""What models, sensors and fleets share: one list of fields, from which equality, files and the fingerprint follow."""
 
 from dataclasses import field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 
-def entry(kind: str, *, affects_loss: bool = False) -> Any:
-    """Declare a field, which is also an argument of the constructor. `kind` is its type in a file."""
-    return field(metadata={"kind": kind, "affects_loss": affects_loss})
+def entry(file_type: str, *, affects_loss: bool = False) -> Any:
+    """Declare a field, which is also an argument of the constructor. `file_type` is its type in a file."""
+    return field(metadata={"file_type": file_type, "affects_loss": affects_loss})
 
 
 class Record:
-    """A frozen dataclass of `entry` fields, whose arrays are read-only."""
+    """A frozen dataclass whose arrays are read-only."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
@@ -29,6 +29,9 @@ class Record:
             np.array_equal(own, getattr(other, key)) if isinstance(own, np.ndarray) else own == getattr(other, key)
             for key, own in self.arguments().items()
         )
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return self.arguments()

@@ -56,6 +56,9 @@ class SensorModel(Record):
         missing: Values that mean a failed read, in a log or from a live sensor.
     """
 
+    noun = "single model"
+    n_members = 1
+
     name: str | None = entry("text")
     description: str | None = entry("text")
     objective: Objective = entry("objective", affects_loss=True)
@@ -128,9 +131,14 @@ class SensorModel(Record):
         return min(sleeps, key=lambda index: self.sensors[index].cost, default=None)
 
     @cached_property
-    def looks(self) -> tuple[int, ...]:
+    def active_sensors(self) -> tuple[int, ...]:
         """The indices of the sensors that are not sleep."""
         return tuple(index for index, sensor in enumerate(self.sensors) if not sensor.is_sleep)
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        """`active_sensors`. It is no count, as a fleet's `looks` is."""
+        return self.active_sensors
 
     @property
     def occupancy(self) -> FloatArray:
@@ -170,6 +178,26 @@ class SensorModel(Record):
         return markov_chain.mixing_time(self.transition)
 
     @property
+    def kinds(self) -> tuple["SensorModel", ...]:
+        return (self,)
+
+    @property
+    def kind_of(self) -> IntArray:
+        return np.zeros(1, np.int64)
+
+    @property
+    def owners(self) -> IntArray:
+        return np.zeros(self.n_sensors, np.int64)
+
+    @property
+    def own_indices(self) -> IntArray:
+        return np.arange(self.n_sensors)
+
+    @property
+    def member_ranges(self) -> FloatArray:
+        return np.array([self.objective.range])
+
+    @property
     def cost_range(self) -> tuple[float, float]:
         return float(self.costs.min()), float(self.costs.max())
 
@@ -182,6 +210,10 @@ class SensorModel(Record):
         """The least and the greatest loss that a step can have."""
         least, most = self.objective.range
         return float(self.costs.min()) + least, float(self.costs.max()) + most
+
+    @property
+    def step_nanoseconds(self) -> float:
+        return 200 + 3 * self.n_states + self.tables.transition.values.size / 20
 
     @cached_property
     def fingerprint(self) -> str:
@@ -229,6 +261,9 @@ class SensorModel(Record):
             known = ("period", "mixing_time") if "start" in changes else ("period", "mixing_time", "long_run", "limit")
             vars(changed).update({key: vars(self)[key] for key in known if key in vars(self)})
         return changed
+
+    def with_objective(self, objective: Any) -> "SensorModel":
+        return self if self.objective == objective else self.replace(objective=objective)
 
     def index_of(self, sensor: int | str) -> int:
         """Return the index of a sensor that is given by name or by index."""
@@ -306,16 +341,6 @@ class SensorModel(Record):
 
     def __repr__(self) -> str:
         return f"<SensorModel {quoted(self.name or '')}: {self.n_states} states, sensors {listed(self.sensor_names)}>"
-
-    def __deepcopy__(self, memo: dict[int, object]) -> "SensorModel":
-        return self
-
-
-def check_model(model: object) -> None:
-    if getattr(model, "is_fleet", False):
-        raise ValueError("this takes a single model, not a fleet; give it one of fleet.members")
-    if not isinstance(model, SensorModel):
-        raise ValueError(f"the model is a {type(model).__name__}; get a SensorModel from load_model first")
 
 
 def _arrays_of(value: Any) -> list[FloatArray]:

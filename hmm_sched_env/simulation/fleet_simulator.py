@@ -74,6 +74,9 @@ class FleetSimulator:
         reseed(self.streams, seed, rows)
         self.beliefs[rows] = self.model.start
         fleet_stepping.draw_starts(self._arrays, rows)
+        return self.observe()
+
+    def observe(self) -> Observation:
         return self.beliefs.astype(np.float32)
 
     def as_sensors(self, actions: ArrayLike) -> IntArray:
@@ -85,7 +88,7 @@ class FleetSimulator:
 
     def step(self, used: IntArray) -> tuple[Observation, FloatArray]:
         observations, rewards = np.empty(self.beliefs.shape, np.float32), np.empty(self.count)
-        self.losses = np.empty(self.states.shape)
+        self.losses, self.realised = np.empty(self.states.shape), rewards
         expected = self._expected_losses(used) if self.reward == "expected" else None
         parts = min(self.count, 8 * self.threads, self.beliefs.size // _ENTRIES_FOR_A_THREAD)
         if parts <= 1 or self.threads == 1:
@@ -105,7 +108,7 @@ class FleetSimulator:
         owners = fleet.owners[sensors]
         kinds = fleet.kind_of[owners]
         predicted = times(self.beliefs[runs, owners], tables.transitions, kinds, tables.sizes)
-        chances, after = outcomes(tables, predicted, fleet.look_of[sensors], fleet.most_readings)
+        chances, after = outcomes(tables, predicted, fleet.table_sensors[sensors], fleet.most_readings)
         unsure = uncertainty(tables, after, np.repeat(kinds, fleet.most_readings)).reshape(chances.shape)
         return (runs, owners), fleet.weights[owners] * np.vecdot(chances, unsure) + fleet.costs[sensors]
 
@@ -129,8 +132,10 @@ class FleetSimulator:
 @functools.lru_cache(maxsize=2)
 def _laws_of(fleet: Fleet) -> tuple[Sampler, IntArray]:
     matrices = [
-        each for kind in fleet.kinds for each in (kind.transition, *(kind.sensors[k].matrix for k in kind.looks))
+        each
+        for kind in fleet.kinds
+        for each in (kind.transition, *(kind.sensors[k].matrix for k in kind.active_sensors))
     ]
-    counts = fleet.tables.sizes * (1 + np.diff(fleet.tables.first_look))
+    counts = fleet.tables.sizes * (1 + np.diff(fleet.tables.first_sensor))
     starts = fleet.padded([kind.start for kind in fleet.kinds])
     return make_sampler([*matrices, starts]), (np.cumsum(counts) - counts)[fleet.kind_of]

@@ -23,7 +23,7 @@ class Members(NamedTuple):
     kinds: IntArray  # (members,)
     weights: FloatArray  # (members,)
     owners: IntArray  # (sensors,)
-    looks: IntArray  # (sensors,) into `tables`
+    table_sensors: IntArray  # (sensors,) into `tables`
     costs: FloatArray  # (sensors,)
 
 
@@ -31,7 +31,7 @@ class FleetArrays(NamedTuple):
     """Everything that a step reads and writes."""
 
     members: Members
-    sampler: Sampler  # kind by kind, the rows of its transition and then of each look; last, each kind's start
+    sampler: Sampler  # kind by kind, the rows of its transition and then of each sensor; last, each kind's start
     first_law: IntArray  # (members,) in the sampler
     streams: NDArray[np.uint64]  # (runs,)
     states: NDArray[np.uint32]  # (runs, members)
@@ -40,7 +40,7 @@ class FleetArrays(NamedTuple):
 
 
 def members_of(fleet: Fleet) -> Members:
-    return Members(fleet.tables, fleet.kind_of, fleet.weights, fleet.owners, fleet.look_of, fleet.costs)
+    return Members(fleet.tables, fleet.kind_of, fleet.weights, fleet.owners, fleet.table_sensors, fleet.costs)
 
 
 @kernel
@@ -135,8 +135,8 @@ def advance(
 ) -> None:
     """Step runs `first` to `last`, and fill in their observations, each member's loss, and the rewards."""
     members, sampler, first_law, streams, states, readings, beliefs = arrays
-    tables, kinds, weights, owners, looks, costs = members
-    sizes, transitions, first_look, first_branch, likelihood, _, _ = tables
+    tables, kinds, weights, owners, table_sensors, costs = members
+    sizes, transitions, first_sensor, first_branch, likelihood, _, _ = tables
     size, block = len(kinds), max(1, min(last - first, _BELIEFS_AT_ONCE // len(kinds)))
     row_kinds = kinds if block == 1 else kinds.repeat(block).reshape(size, block).T.flatten()
     bits = np.empty(size + used.shape[1], np.uint64)  # A look that is not taken still draws, to keep paths common.
@@ -152,11 +152,11 @@ def advance(
                 states[run, member] = draw(sampler, np.uint64(first_law[member] + states[run, member]), bits[member])
             for k in range(used.shape[1]):
                 if used[run, k] != UNUSED:
-                    member, look = owners[used[run, k]], looks[used[run, k]]
-                    law = first_law[member] + (1 + look - first_look[kinds[member]]) * sizes[kinds[member]]
+                    member, sensor = owners[used[run, k]], table_sensors[used[run, k]]
+                    law = first_law[member] + (1 + sensor - first_sensor[kinds[member]]) * sizes[kinds[member]]
                     readings[run, k] = draw(sampler, np.uint64(law + states[run, member]), bits[size + k])
                     row = (run - top) * size + member
-                    condition(after, row, likelihood, first_branch[look] + readings[run, k], after, row)
+                    condition(after, row, likelihood, first_branch[sensor] + readings[run, k], after, row)
         unsure = uncertainty(tables, after, row_kinds).reshape(-1, size)
         for run in range(top, end):
             total = 0.0

@@ -41,6 +41,7 @@ class Simulator:
         beliefs: The `float64` beliefs, runs by states, updated in place.
         hidden: Each run's `state` and last `reading`.
         streams: The state of each run's random stream.
+        realised: The last step's realised rewards, whichever `step` returned.
     """
 
     def __init__(self, model: SensorModel, count: int, *, reward: str = "realised", threads: int | None = None) -> None:
@@ -63,6 +64,9 @@ class Simulator:
         reseed(self.streams, seed, rows)
         self.beliefs[slice(None) if mask is None else rows] = self.model.start
         stepping.draw_starts(self._arrays.sampler, self.streams, self.hidden, rows)
+        return self.observe()
+
+    def observe(self) -> Observation:
         return self.beliefs.astype(np.float32)
 
     def as_sensors(self, actions: ArrayLike) -> IntArray:
@@ -77,7 +81,7 @@ class Simulator:
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
         """Step every run with what `as_sensors` returned, and return fresh observations and rewards."""
         observations = np.empty(self.beliefs.shape, _FLOAT32)
-        rewards = np.empty(self.count)
+        rewards = self.realised = np.empty(self.count)
         expected = self._expected_rewards(sensors) if self.reward == "expected" else None
         if self._parts == 1:
             self._advance(self._arrays, sensors, observations, rewards, 0, self.count)

@@ -10,8 +10,10 @@ from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._numerics.sampling import Seed
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
 from hmm_sched_env._support.checks import as_count, quoted
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env.model.fleet import Fleet
+from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.model.sensor_model import SensorModel
+from hmm_sched_env.simulation.fleet_simulator import FleetSimulator
 from hmm_sched_env.simulation.simulator import MAX_BELIEF_ENTRIES, Simulator
 from hmm_sched_env.tasks.loading import load_model
 
@@ -24,45 +26,65 @@ class View:
     """What an agent is shown. By default, the true belief.
 
     Attributes:
-        history: If not 0, it sees the readings of this many steps.
+        window: If not 0, it sees the readings of this many steps.
         assumed: If given, it sees the belief of a filter that runs on this model.
     """
 
-    history: int = 0
+    window: int = 0
     assumed: SensorModel | None = None
 
+    @classmethod
+    def of(cls, observation: str = "belief", history: int = 1, assumed: Any = None) -> "View":
+        """Return the view that a user's options describe."""
+        if observation not in ("belief", "readings"):
+            raise ValueError(f'observation is {quoted(observation)}; it must be "belief" or "readings"')
+        if as_count(history, "history") > MAX_HISTORY:
+            raise ValueError(f"history is {history:,}; the limit is {MAX_HISTORY:,}")
+        if observation == "belief":
+            if history != 1:
+                raise ValueError('history needs observation="readings"')
+            return cls(assumed=None if assumed is None else load_model(assumed))
+        if assumed is not None:
+            raise ValueError('assumed is the model of a filter, so it does not combine with observation="readings"')
+        return cls(int(history))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that describe it."""
+        if self.window:
+            return {"observation": "readings", "history": self.window}
+        return {"observation": "belief", "history": 1} | ({"assumed": self.assumed} if self.assumed else {})
+
     def __bool__(self) -> bool:
-        return bool(self.history or self.assumed)
+        return bool(self.window or self.assumed)
 
-    def shape(self, model: Any) -> tuple[int, ...]:
-        return (self.history * len(model.tables.likelihood),) if self.history else model.start.shape
+    def on(self, problem: Problem) -> "View":
+        """Return the view as it applies to a problem. A filter that assumes the truth is the true filter."""
+        if not self:
+            return self
+        if not isinstance(problem, SensorModel):
+            raise ValueError('observation="readings" and assumed take a single model, not a fleet')
+        if self.assumed is None:
+            return self
+        _check_alike(problem, self.assumed)
+        assumed = self.assumed.with_objective(problem.objective.source)
+        return View() if assumed.fingerprint == problem.fingerprint else View(assumed=assumed)
 
-    def simulator(self, model: SensorModel, count: int, **options: Any) -> Simulator:
-        if self.assumed:
-            return AssumedSimulator(model, count, self.assumed, **options)
-        return ReadingsSimulator(model, count, self.history, **options) if self else Simulator(model, count, **options)
+    def shape(self, problem: Problem) -> tuple[int, ...]:
+        """Return the shape of one observation."""
+        return (self.window * len(problem.kinds[0].tables.likelihood),) if self.window else problem.start.shape
 
 
-def make_view(model: Problem, observation: str = "belief", history: int = 1, assumed: Any = None) -> View:
-    """Return the view that a user's options describe."""
-    if observation not in ("belief", "readings"):
-        raise ValueError(f'observation is {quoted(observation)}; it must be "belief" or "readings"')
-    if as_count(history, "history") > MAX_HISTORY:
-        raise ValueError(f"history is {history:,}; the limit is {MAX_HISTORY:,}")
-    if observation == "belief" and history != 1:
-        raise ValueError('history needs observation="readings"')
-    if observation == "belief" and assumed is None:
-        return View()
-    if isinstance(model, Fleet):
-        raise ValueError('observation="readings" and assumed take a single model, not a fleet')
-    if assumed is None:
-        return View(int(history))
-    if observation == "readings":
-        raise ValueError('assumed is the model of a filter, so it does not combine with observation="readings"')
-    assumed = load_model(assumed)
-    _check_alike(model, assumed)
-    assumed = load_model(assumed, objective=model.objective.source)
-    return View() if assumed.fingerprint == model.fingerprint else View(assumed=assumed)
+def make_simulator(problem: Any, view: View, count: int, **options: Any) -> Any:
+    """Return a simulator of `count` runs that shows `view`."""
+    view = view.on(problem)
+    if isinstance(problem, Fleet):
+        return FleetSimulator(problem, count, **options)
+    if view.assumed:
+        return AssumedSimulator(problem, count, view.assumed, **options)
+    if view.window:
+        return ReadingsSimulator(problem, count, view.window, **options)
+    return Simulator(problem, count, **options)
 
 
 def _check_alike(model: SensorModel, assumed: SensorModel) -> None:
@@ -78,17 +100,19 @@ def _check_alike(model: SensorModel, assumed: SensorModel) -> None:
 
 
 class ReadingsSimulator(Simulator):
-    """Shows the last `history` steps, newest first, each one-hot over all the sensors' readings."""
+    """Shows the last `window` steps, newest first, each one-hot over all the sensors' readings."""
 
-    def __init__(self, model: SensorModel, count: int, history: int, **options: Any) -> None:
+    def __init__(self, model: SensorModel, count: int, window: int, **options: Any) -> None:
         super().__init__(model, count, **options)
-        if count * history * len(model.tables.likelihood) > MAX_BELIEF_ENTRIES:
-            raise ValueError(f"{count:,} histories of {history:,} steps pass the limit of 2^30 entries")
-        self.branches = np.full((count, history), -1)  # newest first; -1 is before the start
+        if count * window * len(model.tables.likelihood) > MAX_BELIEF_ENTRIES:
+            raise ValueError(f"{count:,} histories of {window:,} steps pass the limit of 2^30 entries")
+        self.branches = np.full((count, window), -1)  # newest first; -1 is before the start
 
     def reset(self, seed: Seed = None, mask: BoolArray | None = None) -> Observation:
-        super().reset(seed, mask)
         self.branches[slice(None) if mask is None else mask] = -1
+        return super().reset(seed, mask)
+
+    def observe(self) -> Observation:
         return _one_hot(self.branches, len(self.model.tables.likelihood))
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
@@ -121,19 +145,19 @@ class AssumedSimulator(Simulator):
     def __init__(self, model: SensorModel, count: int, assumed: SensorModel, **options: Any) -> None:
         super().__init__(model, count, **options)
         self.assumed, self.shown = assumed, np.tile(assumed.start, (count, 1))
-        self.highest_loss = model.loss_range[1]  # so far; a cross-entropy has no upper limit
 
     def reset(self, seed: Seed = None, mask: BoolArray | None = None) -> Observation:
-        super().reset(seed, mask)
         self.shown[slice(None) if mask is None else mask] = self.assumed.start
+        return super().reset(seed, mask)
+
+    def observe(self) -> Observation:
         return self.shown.astype(np.float32)
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
         _, expected = super().step(sensors)
         self.shown = self._filtered(self.shown, self.model.tables.first_branch[sensors] + self.readings)
-        losses = self._risk(self.beliefs, self.shown) + self.model.costs[sensors]
-        self.highest_loss = max(self.highest_loss, losses.max())
-        return self.shown.astype(np.float32), expected if self.reward == "expected" else -losses
+        self.realised = -self._risk(self.beliefs, self.shown) - self.model.costs[sensors]
+        return self.shown.astype(np.float32), expected if self.reward == "expected" else self.realised
 
     def _expected_rewards(self, sensors: IntArray) -> FloatArray:
         tables, losses = self.model.tables, self.model.costs[sensors]

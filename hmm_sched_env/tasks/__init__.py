@@ -7,7 +7,8 @@ from typing import Any
 
 from hmm_sched_env._support.checks import listed
 from hmm_sched_env._support.files import blaming
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env.model.fleet import Fleet
+from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.model.sensor_model import SensorModel
 from hmm_sched_env.tasks import animal, channels, fixed, fleets, radar
 from hmm_sched_env.tasks.parts import Layout

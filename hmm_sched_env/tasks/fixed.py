@@ -58,10 +58,10 @@ def drill_wear() -> SensorModel:
 
 
 def aircraft() -> SensorModel:
-    kind = flip(0.01, 0.01)
+    identity = flip(0.01, 0.01)
     manoeuvre = np.array([flip(0.05, 0.2), flip(0.2, 0.2)])
     return SensorModel(
-        np.einsum("ac,abd->abcd", kind, manoeuvre).reshape(4, 4),
+        np.einsum("ac,abd->abcd", identity, manoeuvre).reshape(4, 4),
         [
             sleep(4),
             detector("radar", 0.3, ["straight", "turning"], [0.05, 0.95, 0.05, 0.95]),

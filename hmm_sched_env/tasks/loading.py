@@ -8,25 +8,26 @@ from typing import Any
 from hmm_sched_env._support.checks import listed, quoted
 from hmm_sched_env._support.files import SIZE_LIMITS, PathLike, blaming, read_document
 from hmm_sched_env._support.progress import working
-from hmm_sched_env.model.fleet import Fleet, Problem
-from hmm_sched_env.model.sensor_model import SensorModel, check_model
+from hmm_sched_env.model.fleet import Fleet
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.model.sensor_model import SensorModel
 from hmm_sched_env.tasks import FLEETS, TASKS, make_task
 
 ModelSource = SensorModel | PathLike | Mapping[str, Any]
-ProblemSource = ModelSource | Fleet
+ProblemSource = Problem | PathLike | Mapping[str, Any]
 
 
-def load_model(source: ModelSource, **task_parameters: Any) -> SensorModel:
+def load_model(source: ProblemSource, **task_parameters: Any) -> SensorModel:
     """Return the model of a task's name, a `.json` or `.yaml` path, or the same content as plain data.
 
     A task takes its own parameters, such as `cells=32`. Every source takes `objective`.
     """
-    model: Any = _load(source, task_parameters, takes_fleets=False)
-    check_model(model)
+    if not isinstance(model := _load(source, task_parameters, takes_fleets=False), SensorModel):
+        raise ValueError("this takes a single model, not a fleet; give it one of fleet.members")
     return model
 
 
-def load_fleet(source: Fleet | PathLike | Mapping[str, Any], **task_parameters: Any) -> Fleet:
+def load_fleet(source: ProblemSource, **task_parameters: Any) -> Fleet:
     """Return the fleet of a task's name, a `.json` or `.yaml` path, or the same content as plain data.
 
     A task takes `members`, `looks` and `seed`. Every source takes `objective`, for all its members.
@@ -43,15 +44,15 @@ def load_problem(source: ProblemSource, **task_parameters: Any) -> Problem:
     return _load(source, task_parameters, takes_fleets=True)
 
 
-def save_model(model: SensorModel, path: PathLike) -> None:
+def save_model(model: ModelSource, path: PathLike) -> None:
     """Write `model` to a `.json` or `.yaml` file, atomically. Loading it gives an equal model."""
     from hmm_sched_env.model.model_files import model_to_data, write_document
 
-    check_model(model)
+    model = load_model(model)
     write_document(model_to_data(model), model.transition.size + model.tables.likelihood.size, path)
 
 
-def save_fleet(fleet: Fleet, path: PathLike) -> None:
+def save_fleet(fleet: ProblemSource, path: PathLike) -> None:
     """Write `fleet` to a `.json` or `.yaml` file, atomically. Loading it gives an equal fleet."""
     from hmm_sched_env.model.fleet_files import fleet_to_data
     from hmm_sched_env.model.model_files import write_document
@@ -68,14 +69,10 @@ def _load(source: ProblemSource, parameters: dict[str, Any], takes_fleets: bool)
         found = source if isinstance(source, SensorModel | Fleet) else _read(source, takes_fleets)
         if parameters:
             raise ValueError(f"only a named task takes parameters, but got {listed(parameters)}")
-    if objective is None:
-        return found
-    if isinstance(found, Fleet):
-        return found.with_kinds([kind.replace(objective=objective) for kind in found.kinds])
-    return found if found.objective == objective else found.replace(objective=objective)
+    return found if objective is None else found.with_objective(objective)
 
 
-def _read(source: PathLike | Mapping[str, Any], takes_fleets: bool) -> Problem:
+def _read(source: ProblemSource, takes_fleets: bool) -> Problem:
     from hmm_sched_env.model.model_files import TEXT_KEYS
 
     if isinstance(source, Mapping):

@@ -8,11 +8,12 @@ from typing import Any
 from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.baselines.tuning import greedy_settings, timer_settings
 from hmm_sched_agents.policies.schedules import FixedAgent
-from hmm_sched_agents.two_state.theory import why_not_special
-from hmm_sched_env import SensorModel
+from hmm_sched_agents.two_state.theory import is_special
+from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.checks import listed, quoted
 from hmm_sched_env._support.limits import Deadline
-from hmm_sched_env.model.fleet import Fleet, Problem, check_problem
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.tasks.loading import ProblemSource, load_problem
 
 
 class Baseline:
@@ -27,7 +28,7 @@ class Baseline:
     def __init__(
         self,
         maker: str,
-        applies: Callable[[SensorModel], bool] = lambda model: True,
+        applies: Callable[[Any], bool] = lambda model: True,
         settings: Callable[[Any], Sequence[Agent]] | None = None,
     ) -> None:
         self.maker = pkgutil.resolve_name(f"hmm_sched_agents.{maker}")
@@ -41,62 +42,65 @@ class Baseline:
         )
 
 
-def _is_special(model: SensorModel) -> bool:
-    return why_not_special(model) is None
+def _has_costs(model: SensorModel) -> bool:
+    return len(set(model.costs)) > 1
+
+
+def _can_sleep(model: SensorModel) -> bool:
+    return model.sleep is not None and bool(model.active_sensors)
 
 
 BASELINES = {
     "alternating": Baseline("policies.schedules:round_robin"),
     "random": Baseline("policies.schedules:RandomAgent"),
     "greedy": Baseline("policies.greedy:GreedyAgent"),
-    "tuned-greedy": Baseline("baselines.tuning:tuned_greedy", lambda model: len(set(model.costs)) > 1, greedy_settings),
-    "timer": Baseline(
-        "baselines.tuning:best_timer", lambda model: model.sleep is not None and bool(model.looks), timer_settings
-    ),
-    "threshold-0.5": Baseline("two_state.optimal_threshold:threshold_at_half", _is_special),
-    "eq114": Baseline("two_state.eq114:Eq114Agent", _is_special),
-    "best-threshold": Baseline("two_state.optimal_threshold:optimal_threshold", _is_special, lambda model: []),
+    "tuned-greedy": Baseline("baselines.tuning:tuned_greedy", _has_costs, greedy_settings),
+    "timer": Baseline("baselines.tuning:best_timer", _can_sleep, timer_settings),
+    "threshold-0.5": Baseline("two_state.optimal_threshold:threshold_at_half", is_special),
+    "eq114": Baseline("two_state.eq114:Eq114Agent", is_special),
+    "best-threshold": Baseline("two_state.optimal_threshold:optimal_threshold", is_special, lambda model: []),
 }
 FLEET_BASELINES = {
     "round-robin": Baseline("policies.fleet_rules:RoundRobinAgent"),
     "random": Baseline("policies.fleet_rules:FleetRandomAgent"),
     "greedy": Baseline("policies.fleet_rules:FleetGreedyAgent"),
-    "whittle": Baseline("baselines.restless_bandit:whittle_index", settings=lambda fleet: []),
+    "whittle": Baseline("policies.whittle:whittle_index", settings=lambda fleet: []),
 }
 
 
-def make_baseline(name: str, model: Problem, **options: Any) -> Agent:
-    if name.startswith("fixed:") and isinstance(model, SensorModel):
-        return FixedAgent(model.index_of(name.removeprefix("fixed:")))
-    known = FLEET_BASELINES if isinstance(model, Fleet) else BASELINES
-    if name not in known:
-        what = "fleet" if isinstance(model, Fleet) else "single model"
-        raise ValueError(f"{quoted(name)} is not for a {what}; there are {listed(known)}")
-    return known[name].make(model, **options)
+def make_baseline(name: str, problem: Problem, **options: Any) -> Agent:
+    fixed, others = _catalogue(problem)
+    if name.startswith("fixed:") and fixed:
+        return FixedAgent(load_model(problem).index_of(name.removeprefix("fixed:")))
+    if name not in others:
+        raise ValueError(f"{quoted(name)} is not for a {problem.noun}; there are {listed(others)}")
+    return others[name].make(problem, **options)
 
 
-def baseline_agents(model: Problem, *, seconds: float | None = None) -> dict[str, Agent]:
+def baseline_agents(model: ProblemSource, *, seconds: float | None = None) -> dict[str, Agent]:
     """Return every baseline that applies to the model, by name. `seconds` caps the time spent on tuning."""
-    check_problem(model)
-    deadline = Deadline(seconds)
-    return _fixed(model) | {
-        name: each.make(model, seconds=deadline.left(0.5)) for name, each in _applicable(model).items()
-    }
+    problem, deadline = load_problem(model), Deadline(seconds)
+    fixed, others = _applicable(problem)
+    return fixed | {name: each.make(problem, seconds=deadline.left(0.5)) for name, each in others.items()}
 
 
-def untuned_baselines(model: Problem) -> list[Agent]:
+def untuned_baselines(problem: Problem) -> list[Agent]:
     """Return the agents that `baseline_agents` would choose among, for a caller that ranks them itself."""
-    options = (each.settings(model) if each.settings else [each.make(model)] for each in _applicable(model).values())
-    return [*_fixed(model).values(), *(agent for agents in options for agent in agents)]
+    fixed, others = _applicable(problem)
+    agents = list(fixed.values())
+    for each in others.values():
+        agents += each.settings(problem) if each.settings else [each.make(problem)]
+    return agents
 
 
-def _fixed(model: Problem) -> dict[str, Agent]:
-    if isinstance(model, Fleet):
-        return {}
-    return {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(model.sensor_names)}
+def _catalogue(problem: Problem) -> tuple[dict[str, Agent], dict[str, Baseline]]:
+    """Return the agents that keep to one sensor, and the other baselines."""
+    if not isinstance(problem, SensorModel):
+        return {}, FLEET_BASELINES
+    return {f"fixed:{name}": FixedAgent(index) for index, name in enumerate(problem.sensor_names)}, BASELINES
 
 
-def _applicable(model: Problem) -> dict[str, Baseline]:
-    if isinstance(model, Fleet):
-        return FLEET_BASELINES
-    return {name: each for name, each in BASELINES.items() if model.n_sensors > 1 and each.applies(model)}
+def _applicable(problem: Problem) -> tuple[dict[str, Agent], dict[str, Baseline]]:
+    fixed, others = _catalogue(problem)
+    has_no_choice = len(fixed) == 1
+    return fixed, {name: each for name, each in others.items() if not has_no_choice and each.applies(problem)}

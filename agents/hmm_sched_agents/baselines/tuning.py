@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from functools import cache
 
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.evaluation.cycles import certify_cycle
-from hmm_sched_agents.evaluation.monte_carlo import TUNING_SEED, evaluation_seed, simulate, step_nanoseconds
+from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.racing import pick_best
+from hmm_sched_agents.evaluation.runs import TUNING_SEED, evaluation_seed
 from hmm_sched_agents.policies.greedy import GreedyAgent
 from hmm_sched_agents.policies.schedules import AlternatingAgent
-from hmm_sched_env import SensorModel
+from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env._support.limits import WORK_A_SECOND, Allowance
 from hmm_sched_env._support.progress import working
-from hmm_sched_env.model.sensor_model import check_model
+from hmm_sched_env.tasks.loading import ModelSource
 
 _COST_WEIGHTS = (1, 0.5, 0.2, 0.05, 0, 0.01, 0.02, 0.1, 0.15, 0.3, 0.4, 0.45, 0.6, 0.7, 0.85, 1.2)
 _LONGEST_PERIOD = 4096
-_TUNING_WORK = 1.5e9  # for a small model; a dear one gets up to ten times this
+_TUNING_WORK = 1.5e9  # for a small model; a large one gets up to ten times this
 _STEPS_WANTED = 500_000
 _NARROW = 1e-4
 
@@ -28,30 +30,32 @@ def greedy_settings(model: SensorModel) -> list[GreedyAgent]:
 def timer_settings(model: SensorModel) -> list[AlternatingAgent]:
     """Return a timer for each sensor at periods that double."""
     periods = [2**k for k in range(_longest_period(model).bit_length())]
-    return [timer(model, sensor, period) for period in periods for sensor in model.looks]
+    return [timer(model, sensor, period) for period in periods for sensor in model.active_sensors]
 
 
 def _longest_period(model: SensorModel) -> int:
     return int(min(_LONGEST_PERIOD, 16 * model.mixing_time))
 
 
-def tuned_greedy(model: SensorModel, *, seconds: float | None = None) -> GreedyAgent:
+def tuned_greedy(model: ModelSource, *, seconds: float | None = None) -> GreedyAgent:
     """Return greedy with the `cost_weight` that does best."""
+    model = load_model(model)
     with working("Tuning greedy"):
         return pick_best(model, greedy_settings(model), _allowance(model, seconds))
 
 
-def timer(model: SensorModel, sensor: int, period: int) -> AlternatingAgent:
+def timer(model: ModelSource, sensor: int, period: int) -> AlternatingAgent:
     """Return the schedule that uses `sensor` every `period` steps and sleeps between."""
+    model = load_model(model)
     if model.sleep is None:
         raise ValueError("a timer needs a sleep sensor, one with a single reading")
     return AlternatingAgent([sensor] + [model.sleep] * (as_count(period, "period") - 1)).made_for(model)
 
 
-def best_timer(model: SensorModel, *, seconds: float | None = None) -> AlternatingAgent:
+def best_timer(model: ModelSource, *, seconds: float | None = None) -> AlternatingAgent:
     """Return the best schedule that uses one sensor every k steps and sleeps between."""
-    check_model(model)
-    if not model.looks:
+    model = load_model(model)
+    if not model.active_sensors:
         raise ValueError("a timer needs a sensor with more than one reading")
     with working("Tuning a timer"):
         cycle = pick_best(model, timer_settings(model), _allowance(model, seconds)).sensors
@@ -63,15 +67,15 @@ def best_timer(model: SensorModel, *, seconds: float | None = None) -> Alternati
 
 
 def _allowance(model: SensorModel, seconds: float | None) -> Allowance:
-    work = _STEPS_WANTED * step_nanoseconds(model, GreedyAgent(model)) * WORK_A_SECOND / 1e9
+    work = _STEPS_WANTED * bind(model, GreedyAgent(model)).step_nanoseconds * WORK_A_SECOND / 1e9
     return Allowance(min(max(_TUNING_WORK, work), 10 * _TUNING_WORK), seconds)
 
 
 def _loss_of(model: SensorModel, agent: AlternatingAgent) -> float:
     proof = certify_cycle(model, agent.sensors, Allowance(), _NARROW / 2)
-    return (
-        proof if proof and proof.width <= _NARROW else simulate(model, agent, evaluation_seed(TUNING_SEED)).loss
-    ).value
+    if proof and proof.width <= _NARROW:
+        return proof.value
+    return simulate(bind(model, agent), evaluation_seed(TUNING_SEED)).loss.value
 
 
 def _descend(loss: Callable[[int], float], period: int, longest: int) -> int:

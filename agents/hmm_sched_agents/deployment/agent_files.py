@@ -12,8 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from hmm_sched_agents import policies
-from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.registry import KINDS, is_ours
+from hmm_sched_agents.agent import AGENT_CLASSES, Agent, is_ours
 from hmm_sched_env import Sensor, SensorModel
 from hmm_sched_env._support.checks import as_number, printable
 from hmm_sched_env._support.files import PathLike, blaming, check_format
@@ -21,11 +20,11 @@ from hmm_sched_env._support.writing import write_atomically
 from hmm_sched_env.model.fleet import Fleet, fleet_of_kinds
 from hmm_sched_env.model.objective import Objective
 
-for module in pkgutil.iter_modules(policies.__path__, f"{policies.__name__}."):  # Each registers its kind.
+for module in pkgutil.iter_modules(policies.__path__, f"{policies.__name__}."):  # Each registers its class.
     importlib.import_module(module.name)
 
 FORMAT = 1
-_KINDS = ChainMap[str, type]({"model": SensorModel, "sensor": Sensor, "fleet": Fleet}, KINDS)
+_CLASSES = ChainMap[str, type]({"model": SensorModel, "sensor": Sensor, "fleet": Fleet}, AGENT_CLASSES)
 _STORED_AS, _READ_AS = {"alphas": "planes"}, {"planes": "alphas"}  # the format's name for this argument
 
 
@@ -70,7 +69,7 @@ def read_archive(path: PathLike) -> dict[str, Any]:
         try:
             content = dict(_decode(json.loads(header["content"]), tensors))
             if labels := content.get("labels"):
-                content["agent"].labels = {kind: tuple(map(str, names)) for kind, names in labels.items()}
+                content["agent"].labels = {what: tuple(map(str, names)) for what, names in labels.items()}
             if (budget := content.get("budget")) is not None:
                 content["agent"].budget = as_number(budget, "budget")
             return content
@@ -93,7 +92,7 @@ def _encode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
         return value.source
     if isinstance(value, np.random.Generator):
         return {"$": "generator", "state": value.bit_generator.state}
-    for name in (name for name, kind in _KINDS.items() if type(value) is kind):
+    for name in (name for name, cls in _CLASSES.items() if type(value) is cls):
         return {
             "$": name,
             **{_STORED_AS.get(key, key): _encode(each, tensors) for key, each in value.arguments().items()},
@@ -108,18 +107,15 @@ def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
         return [_decode(item, tensors) for item in value]
     if not isinstance(value, dict):
         return value
-    kind = value.get("$")
+    tag = value.get("$")
     fields = {key: _decode(item, tensors) for key, item in value.items() if key != "$"}
-    if kind == "tensor":
+    if tag is None:
+        return fields
+    if tag == "tensor":
         return tensors[fields["name"]]
-    if kind == "generator":
+    if tag == "generator":
         rng = np.random.default_rng()
         rng.bit_generator.state = fields["state"]
         return rng
-    return (
-        fields
-        if kind is None
-        else (fleet_of_kinds if kind == "fleet" else _KINDS[kind])(
-            **{_READ_AS.get(key, key): each for key, each in fields.items()}
-        )
-    )
+    make: Any = fleet_of_kinds if tag == "fleet" else _CLASSES[tag]
+    return make(**{_READ_AS.get(key, key): each for key, each in fields.items()})

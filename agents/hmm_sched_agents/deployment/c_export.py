@@ -1,7 +1,6 @@
 """A scheduler as one C header, for a microcontroller."""
 
 import contextlib
-import itertools
 import re
 from dataclasses import dataclass
 from importlib import resources
@@ -9,21 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from hmm_sched_agents.abilities import CForm, HasCForm, count_alphas
 from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.budget import PATIENCE, RETRY, SLACK, Cap, make_cap
-from hmm_sched_agents.deployment.pruning import count_alphas, pruned
+from hmm_sched_agents.binding import Binding, bind
+from hmm_sched_agents.budget import PATIENCE, RETRY, SLACK, Cap
 from hmm_sched_agents.deployment.scheduler import Scheduler
-from hmm_sched_agents.evaluation.evaluate import evaluate
-from hmm_sched_agents.evaluation.monte_carlo import default_steps
+from hmm_sched_agents.evaluation.evaluate import evaluate_binding
 from hmm_sched_agents.evaluation.result import Evaluation
-from hmm_sched_agents.policies.alpha_vectors import AlphaVectorAgent
-from hmm_sched_agents.policies.greedy import GreedyAgent
-from hmm_sched_agents.policies.mixed import MixedAgent
-from hmm_sched_agents.policies.plan import HORIZON, MOST_SAVED, PlanAgent
-from hmm_sched_agents.policies.schedules import FixedAgent
-from hmm_sched_agents.policies.threshold import ThresholdAgent
-from hmm_sched_agents.registry import is_ours
+from hmm_sched_agents.evaluation.run_length import default_steps
+from hmm_sched_agents.evaluation.runs import selection_seed, start_runs
+from hmm_sched_agents.policies.plan import HORIZON, MOST_SAVED
 from hmm_sched_env import SensorModel
+from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.checks import as_count, quoted
 from hmm_sched_env._support.files import PathLike
 from hmm_sched_env._support.writing import write_atomically
@@ -33,16 +29,11 @@ _LARGEST_INDEX = 2**15 - 1  # of an `int` on an 8-bit processor
 _SLOWEST = 1e5  # mixing time; past it, a step's change to the belief is lost in a `float`'s rounding
 _STEPS_SAVED = 1e5
 _WIDTH = 0.004  # of the loss
-_RULES = {
-    FixedAgent: "fixed",
-    ThresholdAgent: "threshold",
-    MixedAgent: "mixed",
-    AlphaVectorAgent: "alphas",
-    GreedyAgent: "greedy",
-    PlanAgent: "plan",
-}
+_MEASURES = ("Entropy", "Error", "Variance", "Decision")  # the objectives that the template has arithmetic for
+_PRUNING_RUNS, _PRUNING_SAMPLES = 256, 40
 
 Tables = dict[str, np.ndarray]
+Functions = dict[str, tuple[CForm, Any]]  # the form and the agent of each C function that chooses, with callers last
 
 
 @dataclass(frozen=True)
@@ -84,80 +75,80 @@ def export_c(
         raise ValueError(
             f"export takes tables of {_LARGEST_INDEX:,} entries and a mixing time of {_SLOWEST:,.0f} at most"
         )
-    rules = _rules(whole)
-    cap = None if whole.budget is None else make_cap(model, whole.budget, whole.preferred)
-    each = 4 * model.n_states + 2
-    fixed = _size(_tables(model, rules, cap)) - each * count_alphas(whole)
-    if as_count(max_bytes, "max_bytes") < (least := fixed + each * min(2, count_alphas(whole))):
+    if type(model.objective).__name__ not in _MEASURES:
+        raise ValueError(f"the objective {model.objective} has no form in C")
+    functions = _functions(model, whole)
+    binding = bind(model, whole)
+    cap, n_alphas = binding.new_cap(), count_alphas(whole)
+    alpha_bytes = 4 * model.n_states + 2
+    other_bytes = _size(_tables(model, functions, cap)) - alpha_bytes * n_alphas
+    if as_count(max_bytes, "max_bytes") < (least := other_bytes + alpha_bytes * min(2, n_alphas)):
         raise ValueError(f"max_bytes is {max_bytes:,}, but this model and agent need at least {least:,}")
-    agent = pruned(model, whole, (max_bytes - fixed) // each)
-    agent.budget = whole.budget
-    loss = _scored(model, agent)
-    if agent is not whole and whole.budget is not None and loss.cost > SLACK * whole.budget:
-        raise ValueError(
-            f"in {max_bytes:,} bytes the agent would spend {loss.cost:.4g}, over its budget; raise max_bytes"
-        )
-    rules = _rules(agent)
-    tables = _tables(model, rules, cap)
-    code = _render(name, model, rules, tables, cap)
+    agent, loss, unpruned = whole, _scored(binding), None
+    if n_alphas > (room := (max_bytes - other_bytes) // alpha_bytes):
+        agent = whole.pruned(model, room, _visited_beliefs(binding))
+        agent.budget = whole.budget
+        functions, loss, unpruned = _functions(model, agent), _scored(bind(model, agent)), loss
+        if agent.budget is not None and loss.cost > SLACK * agent.budget:
+            raise ValueError(
+                f"in {max_bytes:,} bytes the agent would spend {loss.cost:.4g}, over its budget; raise max_bytes"
+            )
+    tables = _tables(model, functions, cap)
+    code = _render(name, model, functions, tables, cap)
     if path is not None:
         write_atomically(path, code)
-    return Export(code, _size(tables), agent, loss, None if agent is whole else _scored(model, whole))
+    return Export(code, _size(tables), agent, loss, unpruned)
 
 
-def _scored(model: SensorModel, agent: Agent) -> Evaluation:
+def _scored(binding: Binding) -> Evaluation:
     """Simulate for longer, within reason, if the usual interval is too wide to check a device against."""
-    loss = evaluate(model, agent)
+    loss = evaluate_binding(binding)
     longer = min((loss.width / max(_WIDTH * abs(loss.value), 1e-9)) ** 2, 10)
-    return evaluate(model, agent, steps=int(longer * default_steps(model, agent))) if longer > 1.5 else loss
+    return evaluate_binding(binding, steps=int(longer * default_steps(binding))) if longer > 1.5 else loss
 
 
-def _rules(agent: Any, name: str = "agent") -> dict[str, tuple[str, Any]]:
-    """Return the kind and the agent of each C function that chooses, with callers last."""
-    kind = _RULES.get(type(agent)) or ("cycle" if is_ours(agent) and agent.cycle else None)
-    if kind is None or (kind in ("cycle", "plan", "mixed") and name != "agent"):
+def _visited_beliefs(binding: Binding) -> FloatArray:
+    runs, samples = start_runs(binding, _PRUNING_RUNS, selection_seed()), []
+    for _ in range(_PRUNING_SAMPLES):
+        for _ in range(int(np.clip(binding.problem.mixing_time / 2, 1, 200))):
+            runs.choose()
+            runs.advance()
+        samples.append(runs.beliefs.copy())
+    return np.concatenate(samples)
+
+
+def _functions(model: SensorModel, agent: Any, name: str = "agent") -> Functions:
+    exportable = bind(model, agent).ability(HasCForm)
+    form = exportable.c_form(model, name) if exportable else None
+    if form is None or (form.has_state and name != "agent"):
         raise ValueError(
             f"{getattr(agent, '__name__', type(agent).__name__)} cannot be exported; plans, cycles, timers, "
             "thresholds, greedy and the solver's alpha vectors can"
         )
-    parts = _rules(agent.frugal, f"{name}_frugal") | _rules(agent.eager, f"{name}_eager") if kind == "mixed" else {}
-    return parts | {name: (kind, agent)}
+    functions: Functions = {}
+    for part_name, part in form.parts.items():
+        functions |= _functions(model, part, part_name)
+    return functions | {name: (form, agent)}
 
 
-def _tables(model: SensorModel, rules: dict[str, tuple[str, Any]], cap: Cap | None) -> Tables:
+def _tables(model: SensorModel, functions: Functions, cap: Cap | None) -> Tables:
     laws = {"start": model.start, "transition": model.transition, "likelihood": model.tables.likelihood}
     tables: dict[str, Any] = {key: np.where(law > 0, np.maximum(law, _FAINTEST), 0) for key, law in laws.items()}
-    tables |= {"first_branch": model.tables.first_branch, "view": model.objective.view}
+    tables |= {"first_branch": model.tables.first_branch, "projection": model.objective.projection}
     if any(edges := [sensor.edges or () for sensor in model.sensors]):
         tables |= {"edges": np.concatenate(edges), "first_edge": np.cumsum([0, *map(len, edges)])}
     if cap:
         tables |= {"costs": model.costs, "fallbacks": cap.fallbacks}
-    for name, (kind, agent) in rules.items():
-        if kind in ("greedy", "plan") and agent.model.fingerprint != model.fingerprint:
-            raise ValueError(f"the {kind} agent was made for another model than the scheduler's")
-        if kind == "alphas":  # Only differences decide, and they keep more digits.
-            tables |= {f"{name}_alphas": agent.alphas - agent.alphas.mean(axis=0), f"{name}_sensors": agent.sensors}
-        elif kind == "greedy":
-            tables[f"{name}_costs"] = agent.cost_weight * model.costs
-        elif kind == "plan":
-            tables |= {key: getattr(agent.rule, key) for key in ("turns", "distinct", "noise", "weights")}
-        elif kind == "cycle":
-            tables["run_sensors"], tables["run_lengths"] = _run_lengths(agent.cycle).T
+    for form, _ in functions.values():
+        tables |= form.tables
     return {key: np.ravel(table) for key, table in tables.items() if table is not None and np.size(table)}
-
-
-def _run_lengths(cycle: tuple[int, ...]) -> np.ndarray:
-    runs = [(sensor, len(list(same))) for sensor, same in itertools.groupby(cycle)]
-    return np.array(
-        [(sensor, min(_LARGEST_INDEX, size - done)) for sensor, size in runs for done in range(0, size, _LARGEST_INDEX)]
-    )
 
 
 def _size(tables: Tables) -> int:
     return sum(table.size * (4 if table.dtype.kind == "f" else 2) for table in tables.values())
 
 
-def _render(name: str, model: SensorModel, rules: dict[str, tuple[str, Any]], tables: Tables, cap: Cap | None) -> str:
+def _render(name: str, model: SensorModel, functions: Functions, tables: Tables, cap: Cap | None) -> str:
     import jinja2
 
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
@@ -165,7 +156,7 @@ def _render(name: str, model: SensorModel, rules: dict[str, tuple[str, Any]], ta
         "literal": _literal,
         "comment": lambda text: re.sub(r"[^\w .,()+=<>-]", "_", text, flags=re.A),
     }
-    (kind, agent), objective = rules["agent"], model.objective
+    (form, agent), objective = functions["agent"], model.objective
     legend = [("States", model.states), ("Sensors", model.sensor_names), ("Decisions", objective.decisions)]
     legend += [(f"Readings of {sensor.name}", sensor.readings) for sensor in model.sensors]
     missing = []
@@ -178,14 +169,14 @@ def _render(name: str, model: SensorModel, rules: dict[str, tuple[str, Any]], ta
         model=model,
         legend=[(title, names) for title, names in legend if names],
         measure=type(objective).__name__,
-        columns=model.n_states if objective.view is None else objective.view.shape[1],
+        columns=model.n_states if objective.projection is None else objective.projection.shape[1],
         missing=[value for value in missing if np.isfinite(value)],
-        kind=kind,
-        rules=rules,
+        outer_rule=form.rule,
+        rules={name: (form.rule, agent) for name, (form, agent) in functions.items()},
         tables=tables,
         cap=cap,
         most_credit=cap and float(cap.credit[0] + _STEPS_SAVED * abs(cap.income)),
-        least_debt=kind == "plan" and -MOST_SAVED * HORIZON * agent.budget,
+        least_debt=form.rule == "plan" and -MOST_SAVED * HORIZON * agent.budget,
         patience=PATIENCE,
         retry=RETRY,
         faintest=_FAINTEST,

@@ -8,16 +8,16 @@ import numpy as np
 from hmm_sched_env import SensorModel
 
 
-def observed(model: SensorModel, sensor: int, reading: Any, index: int | None = None) -> int | None:
+def observed(model: SensorModel, sensor: int, reading: Any) -> int | None:
     used = model.sensors[sensor]
-    if index is not None:
-        if reading is not None or isinstance(index, str):
-            raise ValueError("give either a reading or an integer index")
-        return used.index_of(index)
     if _is_missing(model, reading) and not (isinstance(reading, int | np.integer) and 0 <= reading < used.n_readings):
         return None
     used.refuse_ambiguous(reading)
     return used.index_of(reading)
+
+
+def indexed(model: SensorModel, sensor: int, index: int) -> int:
+    return model.sensors[sensor].index_of(index)
 
 
 def measured(model: SensorModel, sensor: int, value: Any) -> int | None:

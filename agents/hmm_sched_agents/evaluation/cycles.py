@@ -10,7 +10,7 @@ from hmm_sched_env.bounds.exact.renewal import ROUNDING
 from hmm_sched_env.bounds.pomdp import Pomdp
 
 _WORK = 1.5e9
-_MOST_STATES, _MOST_VIEW_ENTRIES = 64, 100_000
+_MOST_STATES, _MOST_ENTRIES = 64, 100_000
 
 
 def certify_cycle(
@@ -19,12 +19,12 @@ def certify_cycle(
     """Return a proven bracket for using the sensors of `cycle` in turn, or None if the model is too large."""
     share = np.bincount(cycle, minlength=model.n_sensors) / len(cycle)
     is_blind = not any(np.ptp(model.sensors[sensor].matrix, axis=0).any() for sensor in set(cycle))
-    if is_blind and model.period * model.n_states <= _MOST_VIEW_ENTRIES:
+    if is_blind and model.period * model.n_states <= _MOST_ENTRIES:
         loss = _unwatched(model) + float(model.costs @ share)
         rounding = ROUNDING * max(1.0, abs(loss))
         return Evaluation.of(model, Estimate.bracket(loss - rounding, loss + rounding), share)
     looks = [phase for phase, sensor in enumerate(cycle) if not model.sensors[sensor].is_sleep]
-    if len(looks) <= 1 and len(cycle) * model.n_states**2 <= _MOST_VIEW_ENTRIES:
+    if len(looks) <= 1 and len(cycle) * model.n_states**2 <= _MOST_ENTRIES:
         pomdp = _one_look(model, cycle, looks[0] if looks else 0)
         steps = len(cycle)
     elif len(cycle) * model.n_states <= _MOST_STATES:

@@ -6,11 +6,9 @@ import numpy as np
 
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.arrays import FloatArray
-from hmm_sched_env.model.fleet import Fleet, Problem
 
 _RANGES = 2.0  # A Brownian motion's mean is within this many ranges of its bridge, over its length, 97 times in 100.
 _EXPLAINED = 3.2  # Independent runs alone give this many standard errors of that allowance, 1 time in 10.
-_FEW_EVENTS = 30
 
 
 def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
@@ -48,32 +46,3 @@ def shared_error(series: FloatArray, samples: FloatArray, period: int = 1) -> fl
     error = standard_error(samples)
     shared_square = max(0.0, total**2 - (_EXPLAINED * error) ** 2)
     return math.sqrt(shared_square + (2 * error) ** 2) - 2 * error
-
-
-def unseen_share(model: Problem, visits: FloatArray, sensor_share: FloatArray, length: int) -> float:
-    """Return the share of the long run that may hang on events which the runs met too seldom, or never.
-
-    The chain's own law says which states, readings and slow moves those are. An event matters for about a mixing time,
-    and by the rule of three, one that was missed would come at most three times in as many steps again.
-
-    Args:
-        model: The model that was simulated.
-        visits: The counted steps in each hidden state, over all runs.
-        sensor_share: The share of them on which each sensor was used.
-        length: The counted steps of one run.
-    """
-    steps, memory = visits.sum(), model.mixing_time
-    most = 3 * min(memory, length) / steps
-    if isinstance(model, Fleet):  # The members' events are pooled, and one event touches one member.
-        rarest = min(each[each > 0].min() for each in (model.tables.transitions, model.tables.likelihood))
-        spans = np.ptp(model.member_ranges, axis=1)
-        is_rare = steps * min(rarest, 1 / memory) < _FEW_EVENTS
-        return float(is_rare * most * spans.max() / max(spans.sum(), 1e-300))
-    if steps < _FEW_EVENTS * memory:
-        return most
-    law = model.occupancy
-    missed_states = law[visits < law * steps / 3].sum()
-    readings = model.tables.likelihood @ law
-    uses = np.repeat(sensor_share, np.diff(model.tables.first_branch))
-    rare_readings = (uses * readings)[readings * steps < _FEW_EVENTS].sum()
-    return float(min(most, missed_states + memory * rare_readings))

@@ -2,24 +2,28 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmm_sched_agents.adapters import check_agent, is_memoryless
-from hmm_sched_agents.agent import AgentLike, cycle_of
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import Binding, WithEnv, bind
 from hmm_sched_agents.driver import Driver
 from hmm_sched_agents.evaluation.exact import visits_of
-from hmm_sched_agents.evaluation.monte_carlo import default_steps, evaluation_seed
-from hmm_sched_agents.evaluation.runs import Runs
-from hmm_sched_env import SensorModel
+from hmm_sched_agents.evaluation.run_length import default_steps, keeps_a_count, warm_up_steps
+from hmm_sched_agents.evaluation.runs import evaluation_seed, start_runs
 from hmm_sched_env._support.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env._support.checks import as_count, as_floats, as_laws
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env._support.progress import working
-from hmm_sched_env.model.sensor_model import check_model
+from hmm_sched_env.tasks.loading import ModelSource
 
 _MOST_ENTRIES = 2**27
+_MOST_SAMPLES = 250_000  # by default
+_MOST_RUNS, _MOST_WRAPPED_RUNS = 1024, 32
+_LONGEST_WARM_UP = 20_000
+_EXACT = 1e-6  # the widest bracket on the loss at which an enumeration counts as the whole measure
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,10 @@ class Measure:
     exact: bool
 
 
-def step_measure(model: SensorModel, agent: AgentLike, points: ArrayLike, weights: ArrayLike) -> Measure:
+def step_measure(model: ModelSource, agent: AgentLike, points: ArrayLike, weights: ArrayLike) -> Measure:
     """Return the law of the belief one step on: F, with each reading's chance taken at the belief."""
-    check_model(model)
+    binding = bind(model, agent)
+    model = binding.model
     beliefs = np.atleast_2d(model.as_beliefs(points, "points"))
     masses = as_floats(weights, "weights").ravel()
     if len(masses) != len(beliefs):
@@ -49,7 +54,7 @@ def step_measure(model: SensorModel, agent: AgentLike, points: ArrayLike, weight
     as_laws(masses, "weights")
     if beliefs.size * max(sensor.n_readings for sensor in model.sensors) > _MOST_ENTRIES:
         raise ValueError(f"the successors of {len(beliefs):,} points pass the limit of 2^27 entries")
-    sensors = _sensors_at(model, agent, beliefs)
+    sensors = sensors_at(binding, beliefs)
     successors, flows = [], []
     for sensor in np.unique(sensors):
         after = model.outcomes(beliefs[sensors == sensor], sensor)
@@ -58,47 +63,56 @@ def step_measure(model: SensorModel, agent: AgentLike, points: ArrayLike, weight
         flows.append(flow[flow > 0])
     distinct, places = np.unique(np.concatenate(successors), axis=0, return_inverse=True)
     merged = totals_by(places, np.concatenate(flows))
-    return Measure(distinct, merged, _sensors_at(model, agent, distinct), exact=True)
+    return Measure(distinct, merged, sensors_at(binding, distinct), exact=True)
 
 
 def invariant_measure(
-    model: SensorModel, agent: AgentLike, *, memoryless: bool | None = None, samples: int | None = None, seed: int = 0
+    model: Any, agent: AgentLike | WithEnv, *, samples: int | None = None, seed: int = 0, **options: Any
 ) -> Measure:
-    """Return the long-run law of the belief from `model.start`.
+    """Return the long-run law of the true belief from `model.start`.
 
-    It is exact where `evaluate` can enumerate the beliefs, and otherwise about `samples` simulated points.
+    It is exact where `evaluate` can enumerate the beliefs, and otherwise about `samples` simulated points. `model` may
+    be an environment, and `options` are those of `evaluate` that describe the agent, such as `memoryless`.
     """
-    check_model(model)
-    check_agent(model, agent)
-    if is_memoryless(agent, True) if memoryless is None else memoryless:
-        visited = visits_of(model, agent, Allowance())
-        if visited and visited.high - visited.low < 1e-6:
+    binding = bind(model, agent, **options)
+    n_states, streams = binding.model.n_states, evaluation_seed(seed)
+    with working("Sampling beliefs"), binding.isolated(seed):
+        visited = visits_of(binding, Allowance()) if binding.is_provable else None
+        if visited and visited.high - visited.low < _EXACT:
             kept = visited.weights > 0
             return Measure(visited.beliefs[kept], visited.weights[kept], visited.sensors[kept], exact=True)
-    samples = min(default_steps(model, agent), 250_000) if samples is None else as_count(samples, "samples")
-    if samples * model.n_states > _MOST_ENTRIES:
-        raise ValueError(f"{samples:,} samples of {model.n_states} states pass the limit of 2^27 entries")
-    streams = evaluation_seed(seed)
-    period = len(cycle_of(agent) or [0])
-    runs = Runs(model, agent, min(samples, 1024), streams)
-    simulator = runs.simulator
-    points = []
-    sensors = []
-    warm_up = min(math.ceil(50 + 8 * model.mixing_time), 20_000)
-    with working("Sampling beliefs"):
-        for step in range(warm_up + math.ceil(samples / simulator.count / period) * period):
-            chosen = runs.choose()
-            if step >= warm_up:
-                points.append(simulator.beliefs.copy())
-                sensors.append(chosen)
-            runs.advance(chosen)
-    count = len(points) * simulator.count
-    return Measure(np.concatenate(points), np.full(count, 1 / count), np.concatenate(sensors), exact=False)
+        samples = min(default_steps(binding), _MOST_SAMPLES) if samples is None else as_count(samples, "samples")
+        if samples * n_states > _MOST_ENTRIES:
+            raise ValueError(f"{samples:,} samples of {n_states} states pass the limit of 2^27 entries")
+        return _sampled(binding, samples, streams)
 
 
-def _sensors_at(model: SensorModel, agent: AgentLike, beliefs: FloatArray) -> IntArray:
-    driver = Driver(model, agent)
+def sensors_at(binding: Binding, beliefs: FloatArray) -> IntArray:
+    """Return the sensor at each belief, for an agent that is a function of the belief."""
+    check_sees_belief(binding)
+    driver = Driver(binding)
     sensors = driver(beliefs.astype(np.float32))
-    if driver.state is not None:
+    if driver.agent_state is not None:
         raise ValueError("the agent keeps a state, so its step is not a function of the belief's law alone")
     return sensors
+
+
+def check_sees_belief(binding: Binding) -> None:
+    if not binding.inputs.follow_from_true_belief:
+        raise ValueError("the agent sees readings, an assumed filter or wrappers, so it is no function of the belief")
+
+
+def _sampled(binding: Binding, samples: int, seed: np.random.SeedSequence) -> Measure:
+    most_runs = 1 if keeps_a_count(binding) else _MOST_WRAPPED_RUNS if binding.inputs.wrappers else _MOST_RUNS
+    runs = start_runs(binding, min(samples, most_runs), seed)
+    for _ in range(warm_up_steps(binding, _LONGEST_WARM_UP)):
+        runs.choose()
+        runs.advance()
+    period = len(binding.cycle or [0])
+    points, sensors = [], []
+    for _ in range(period * math.ceil(samples / runs.count / period)):
+        points.append(runs.beliefs.copy())
+        sensors.append(runs.choose())
+        runs.advance()
+    count = len(points) * runs.count
+    return Measure(np.concatenate(points), np.full(count, 1 / count), np.concatenate(sensors), exact=False)

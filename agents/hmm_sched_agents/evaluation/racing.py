@@ -6,25 +6,30 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from hmm_sched_agents.agent import Agent, cycle_of
-from hmm_sched_agents.evaluation.monte_carlo import selection_seed, step_nanoseconds
-from hmm_sched_agents.evaluation.runs import Runs
+from hmm_sched_agents.agent import Agent
+from hmm_sched_agents.binding import bind
+from hmm_sched_agents.evaluation.runs import selection_seed, start_runs
 from hmm_sched_env._support.limits import WORK_A_SECOND, Allowance
-from hmm_sched_env.model.fleet import Problem
+from hmm_sched_env.model.problem import Problem
 
 SomeAgent = TypeVar("SomeAgent", bound=Agent)
 
 _CALL_NANOSECONDS = 8000  # Python's share of a step
-_STEPS_WANTED = 600  # in the first round; a dear model gets fewer runs before it gets shorter ones
+_STEPS_WANTED = 600  # in the first round; a large model gets fewer runs before it gets shorter ones
 
 
 class _Entrant(Generic[SomeAgent]):
-    def __init__(self, model: Problem, agent: SomeAgent, count: int) -> None:
+    def __init__(self, problem: Problem, agent: SomeAgent, count: int) -> None:
+        binding = bind(problem, agent)
         self.agent = agent
-        self.period = len(cycle_of(agent) or [0])
-        self.step_work = (_CALL_NANOSECONDS + count * step_nanoseconds(model, agent)) * WORK_A_SECOND / 1e9
-        self.runs = Runs(model, agent, count, selection_seed())
+        self.period = len(binding.cycle or [0])
+        self.step_work = (_CALL_NANOSECONDS + count * binding.step_nanoseconds) * WORK_A_SECOND / 1e9
         self.losses: list[float] = []
+        self._runs = start_runs(binding, count, selection_seed())
+
+    def step(self) -> None:
+        self._runs.choose()
+        self.losses.append(self._runs.advance().sum() / self._runs.count)
 
     def score(self, steps: int) -> float:
         """Return the mean loss over whole periods in the last two thirds of the first `steps`, or NaN if none fits."""
@@ -32,30 +37,29 @@ class _Entrant(Generic[SomeAgent]):
         return float(np.mean(self.losses[steps - window : steps])) if window else math.nan
 
 
-def pick_best(model: Problem, agents: Iterable[SomeAgent], allowance: Allowance) -> SomeAgent:
+def pick_best(problem: Problem, agents: Iterable[SomeAgent], allowance: Allowance) -> SomeAgent:
     """Return the agent with the least simulated loss. All meet the same hidden paths for the same number of steps."""
     agents = list(agents)
     if len(agents) == 1:
         return agents[0]
     rounds = math.ceil(math.log2(len(agents)))
-    nanoseconds = sum(step_nanoseconds(model, agent) for agent in agents)
-    wanted = max(_STEPS_WANTED, min(4 * model.mixing_time, 5 * _STEPS_WANTED))
+    nanoseconds = sum(bind(problem, agent).step_nanoseconds for agent in agents)
+    wanted = max(_STEPS_WANTED, min(4 * problem.mixing_time, 5 * _STEPS_WANTED))
     count = int(np.clip(1e9 * allowance.seconds / rounds / wanted / nanoseconds, 4, 256))
-    if model.has_one_ending:  # The start holds nothing that lasts, so skip its transient.
-        model = model.at_limit()
-    entrants = [_Entrant(model, agent, count) for agent in agents]
+    if problem.has_one_ending:  # The start holds nothing that lasts, so skip its transient.
+        problem = problem.at_limit()
+    entrants = [_Entrant(problem, agent, count) for agent in agents]
     steps = 0
     for left in range(rounds, 0, -1):
         heat = allowance.part(1 / left)
         while steps == 0 or not heat.is_spent:
             for entrant in entrants:
-                entrant.losses.append(entrant.runs.advance(entrant.runs.choose()).sum() / count)
+                entrant.step()
             heat.charge(sum(entrant.step_work for entrant in entrants))
             steps += 1
         scores = np.array([entrant.score(steps) for entrant in entrants])
         ranked = [entrants[k] for k in np.argsort(scores, kind="stable")]
         judged = np.count_nonzero(~np.isnan(scores))
-        entrants = (
-            ranked[: min(judged, 2 ** (left - 1))] + ranked[judged:]
-        )  # A long cycle waits until it can be judged.
+        # A long cycle waits until it can be judged.
+        entrants = ranked[: min(judged, 2 ** (left - 1))] + ranked[judged:]
     return entrants[0].agent

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.arrays import FloatArray
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env.model.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Evaluation(Estimate):
     sensor_share: FloatArray = field(compare=False)
 
     @classmethod
-    def of(cls, model: Problem, loss: Estimate, sensor_share: FloatArray) -> "Evaluation":
-        sensor_share = sensor_share if isinstance(model, Fleet) else sensor_share / sensor_share.sum()
-        cost = float(model.mean_cost(sensor_share))
+    def of(cls, problem: Problem, loss: Estimate, sensor_share: FloatArray) -> "Evaluation":
+        cost = float(problem.mean_cost(sensor_share))
         bounds = float(loss.value), float(loss.low), float(loss.high), loss.certified
         return cls(*bounds, float(loss.value) - cost, cost, sensor_share, timed_out=loss.timed_out)

@@ -13,7 +13,7 @@ class Curve:
     def __init__(self, deadline: Deadline, status: Status, tensorboard: str | None) -> None:
         self.deadline = deadline
         self._status = status
-        self.history: list[Checkpoint] = []
+        self.checkpoints: list[Checkpoint] = []
         self.agents: list[TrainedAgent] = []
         self._writer: Any = None
         if tensorboard is not None:
@@ -22,7 +22,7 @@ class Curve:
             self._writer = Writer(tensorboard)
 
     def add(self, agent: TrainedAgent, steps: int, loss: float) -> None:
-        self.history.append(Checkpoint(int(steps), self.deadline.elapsed, float(loss)))
+        self.checkpoints.append(Checkpoint(int(steps), self.deadline.elapsed, float(loss)))
         self.agents.append(agent)
         self._status.detail = f"{steps:,} steps, loss {loss:.5f}"
         if self._writer:
@@ -31,7 +31,7 @@ class Curve:
 
     def leaders(self, count: int) -> list[TrainedAgent]:
         """Return the lowest scorers, the latest first among equals."""
-        ranks = sorted(range(len(self.agents)), key=lambda k: (self.history[k].loss, -k))
+        ranks = sorted(range(len(self.agents)), key=lambda k: (self.checkpoints[k].loss, -k))
         return [self.agents[k] for k in ranks[:count]]
 
     def close(self) -> None:

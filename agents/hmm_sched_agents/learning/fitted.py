@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_agents.evaluation.intervals import interval
-from hmm_sched_agents.evaluation.monte_carlo import selection_seed
-from hmm_sched_agents.evaluation.runs import Runs
+from hmm_sched_agents.evaluation.runs import selection_seed
 from hmm_sched_agents.learning.checkpoints import Curve
 from hmm_sched_agents.policies.fitted import Features, FittedAgent
 from hmm_sched_agents.policies.lookahead import mean_after
@@ -18,6 +17,7 @@ from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import Estimate, SensorModel, belief
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.limits import Deadline
+from hmm_sched_env.simulation.simulator import Simulator
 
 _RUNS, _IMPROVEMENTS, _NEIGHBOURS = 96, 5, 16
 _RIDGE = 1e-13  # A slow chain turns on tiny differences of value, which a larger one would flatten.
@@ -76,8 +76,9 @@ def _run(
 ) -> tuple[Estimate, FloatArray]:
     """Return the agent's loss, from the runs that follow it strictly, and a sample of all runs' beliefs."""
     model, strict = agent.model, _RUNS // 2
-    runs = Runs(model, agent, _RUNS, selection_seed())
-    beliefs = runs.simulator.beliefs
+    simulator = Simulator(model, _RUNS, threads=1)
+    simulator.reset(selection_seed())
+    beliefs = simulator.beliefs
     wander = np.append(np.zeros(strict), np.geomspace(0.005, 0.5, _RUNS - strict))
     visited = []
     gains = []
@@ -93,7 +94,7 @@ def _run(
         straying = keeps_straying | (draws[1] < wander)
         strays = np.where(keeps_straying, sensors, rng.integers(model.n_sensors, size=_RUNS))
         sensors = np.where(straying, strays, values.argmin(axis=1))
-        runs.advance(sensors)
+        simulator.step(sensors)
         if deadline.passed:
             break
     return interval(np.mean(gains[len(gains) // 3 :], axis=0)), rng.permutation(np.concatenate(visited))[:count]

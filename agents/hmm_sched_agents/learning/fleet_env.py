@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from hmm_sched_agents.learning.sb3_env import BatchVecEnv
 from hmm_sched_agents.policies.fleet_network import N_FEATURES, SensorFeatures
-from hmm_sched_env import Fleet
+from hmm_sched_env import Fleet, SensorModel
 from hmm_sched_env.simulation.fleet_simulator import FleetSimulator
 from hmm_sched_env.simulation.fleet_stepping import UNUSED
 
@@ -26,11 +26,7 @@ class MemberVecEnv(BatchVecEnv):
         seen = np.unique(fleet.owners)
         members = np.resize(rng.permutation(seen), n_envs)
         passes = np.arange(n_envs) // len(seen) + rng.integers(2**20, size=fleet.n_members)[members]
-        picks = [
-            (fleet.members[k], fleet.members[k].looks[turn % len(fleet.members[k].looks)])
-            for k, turn in zip(members, passes, strict=True)
-        ]
-        models = [model if len(model.looks) == 1 else model.replace(sensors=[model.sensors[k]]) for model, k in picks]
+        models = [_with_one_sensor(fleet.members[member], turn) for member, turn in zip(members, passes, strict=True)]
         rows = Fleet(models, n_envs, weights=fleet.weights[members])
         self.unit = float(np.ptp(fleet.member_ranges, axis=1).mean() / np.log(2)) or 1.0
         self.price = 1.0
@@ -50,12 +46,12 @@ class MemberVecEnv(BatchVecEnv):
         return self._observe()
 
     def step_wait(self) -> VecEnvStepReturn:
-        looks, rows = self._actions, np.arange(self.num_envs)
-        rewards = -self._losses[rows, looks] / self.unit - self.price * looks
+        is_look, rows = self._actions, np.arange(self.num_envs)
+        rewards = -self._losses[rows, is_look] / self.unit - self.price * is_look
         self.price = max(
-            _LEAST_PRICE, self.price * np.exp(_PRICE_STEP * np.clip(looks.mean() / self._allowed - 1, -1, 1))
+            _LEAST_PRICE, self.price * np.exp(_PRICE_STEP * np.clip(is_look.mean() / self._allowed - 1, -1, 1))
         )
-        self._simulator.step(np.where(looks, rows, UNUSED)[None])
+        self._simulator.step(np.where(is_look, rows, UNUSED)[None])
         return self._observe(), rewards.astype(np.float32), np.zeros(self.num_envs, bool), [{} for _ in rows]
 
     def close(self) -> None:
@@ -65,3 +61,8 @@ class MemberVecEnv(BatchVecEnv):
         features, losses = self._features(self._simulator.beliefs)
         self._losses = losses[0]
         return features[0]
+
+
+def _with_one_sensor(member: SensorModel, turn: int) -> SensorModel:
+    active = member.active_sensors
+    return member if len(active) == 1 else member.replace(sensors=[member.sensors[active[turn % len(active)]]])

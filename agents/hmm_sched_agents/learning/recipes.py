@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env import SensorModel
 
 
 @dataclass(frozen=True)
@@ -13,24 +13,23 @@ class Recipe:
     steps: int
     n_envs: int
     learning_rate: float  # at the start; it falls in a line to zero
-    floor: float | None  # The features of a belief are log(n * belief + floor) / scale. Other inputs have neither.
-    scale: float | None
     settings: dict[str, Any]  # for the algorithm's constructor
-    memory: int | None = None  # of an agent that sees readings
 
 
-def readings_recipe(model: Problem, has_memory: bool) -> Recipe:
-    usual = recipe_for(model, "ppo")
+def fleet_recipe() -> Recipe:
+    settings = {"n_steps": 8, "batch_size": 1024, "n_epochs": 4, "gae_lambda": 0.8, "ent_coef": 0.05, "gamma": 0.97}
+    return Recipe(2_000_000, 512, 3e-3, settings | {"policy_kwargs": {"net_arch": [32, 32]}})
+
+
+def readings_recipe(model: SensorModel) -> Recipe:
+    usual = belief_recipe(model, "ppo")
     # With no belief for the critic, a shorter horizon and more of the real return learn better.
     gamma = float(np.clip(1 - 2 / model.mixing_time, 0.9, usual.settings["gamma"]))
     settings = usual.settings | {"gamma": gamma, "gae_lambda": 0.9, "n_steps": 16}
-    return Recipe(max(usual.steps, 1_600_000), 128, usual.learning_rate, None, None, settings, 100 * has_memory)
+    return Recipe(max(usual.steps, 1_600_000), 128, usual.learning_rate, settings)
 
 
-def recipe_for(model: Problem, algorithm: str) -> Recipe:
-    if isinstance(model, Fleet):
-        shared = {"n_steps": 8, "batch_size": 1024, "n_epochs": 4, "gae_lambda": 0.8, "ent_coef": 0.05, "gamma": 0.97}
-        return Recipe(2_000_000, 512, 3e-3, None, None, shared | {"policy_kwargs": {"net_arch": [32, 32]}})
+def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
     is_large = model.n_states > 16
     slowness = float(np.clip(model.mixing_time / 260, 1, 3.6))
     settings = {
@@ -42,9 +41,9 @@ def recipe_for(model: Problem, algorithm: str) -> Recipe:
         settings |= {"n_steps": 8, "batch_size": 512, "n_epochs": 4, "gae_lambda": 0.8}
         settings |= {"ent_coef": 0.02 if is_large else 0.05}
         steps = 1_800_000 if is_large else int(340_000 * slowness)
-        return Recipe(steps, n_envs=256, learning_rate=3e-3, floor=0.002, scale=3.0, settings=settings)
+        return Recipe(steps, n_envs=256, learning_rate=3e-3, settings=settings)
     settings |= {"batch_size": 256, "train_freq": 1, "learning_starts": 512, "buffer_size": 300_000}
     settings |= {"exploration_fraction": 0.1, "exploration_final_eps": 0.1}
     settings |= {"n_steps": 3, "target_update_interval": 3200} if is_large else {"target_update_interval": 1600}
     steps = 1_100_000 if is_large else int(300_000 * slowness)
-    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, floor=0.05, scale=1.5, settings=settings)
+    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, settings=settings)

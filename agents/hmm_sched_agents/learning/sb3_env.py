@@ -57,10 +57,8 @@ class BatchVecEnv(VecEnv):
 
 class SensorVecEnv(BatchVecEnv):
     def __init__(self, model: ProblemSource, n_envs: int, **options: Any) -> None:
-        is_fleet = isinstance(load_problem(model), Fleet)
-        self.batch = (FleetVectorEnv if is_fleet else SensorVectorEnv)(
-            n_envs, model, autoreset_mode=AutoresetMode.SAME_STEP, **options
-        )
+        vector_env = FleetVectorEnv if isinstance(load_problem(model), Fleet) else SensorVectorEnv
+        self.batch = vector_env(n_envs, model, autoreset_mode=AutoresetMode.SAME_STEP, **options)
         super().__init__(n_envs, self.batch.single_observation_space, self.batch.single_action_space)
 
     def reset(self) -> Observation:

@@ -3,41 +3,33 @@
 import contextlib
 import copy
 import inspect
-import random
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import torch
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat, Logger, configure
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 from torch.distributions import Distribution
 
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.evaluation.exact import visits_of
-from hmm_sched_agents.evaluation.monte_carlo import default_steps, selection_seed, simulate
+from hmm_sched_agents.evaluation.monte_carlo import simulate
+from hmm_sched_agents.evaluation.run_length import default_steps
+from hmm_sched_agents.evaluation.runs import selection_seed
 from hmm_sched_agents.learning.checkpoints import Curve
-from hmm_sched_agents.learning.fleet_env import MemberVecEnv
-from hmm_sched_agents.learning.readings_env import Remembering
-from hmm_sched_agents.learning.recipes import Recipe
-from hmm_sched_agents.learning.sb3_env import SensorVecEnv
-from hmm_sched_agents.policies.fleet_network import FleetNetworkAgent
-from hmm_sched_agents.policies.network import NetworkAgent
-from hmm_sched_agents.policies.readings import ReadingsAgent
+from hmm_sched_agents.learning.training_tasks import TrainingTask
 from hmm_sched_agents.policies.trained import TrainedAgent
-from hmm_sched_env import SensorModel
+from hmm_sched_agents.random_streams import borrowing_streams
 from hmm_sched_env._support.checks import listed
 from hmm_sched_env._support.limits import Allowance
-from hmm_sched_env.bounds.exact.renewal import least_chance_to_reveal
-from hmm_sched_env.model.fleet import Fleet, Problem
 
 _CHECKPOINTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # shares of the training; the end is scored too
-_EAGERNESS = 10.0  # logits
 _TRAINING_SHARE = 0.88  # of `seconds`; the rest picks the best checkpoint
 
 
@@ -52,7 +44,7 @@ class LogFeatures(BaseFeaturesExtractor):
         return torch.log(beliefs * self.features_dim + self.floor) / self.scale
 
 
-class _CentredRewards(VecEnvWrapper):
+class CentredRewards(VecEnvWrapper):
     """Rewards less their running mean, so that the critic learns differences and not a large constant."""
 
     mean: float | None = None
@@ -69,18 +61,12 @@ class _CentredRewards(VecEnvWrapper):
 class _Supervisor(BaseCallback):
     """Tracks progress in steps or in time, scores checkpoints, and stops at the deadline."""
 
-    def __init__(self, model: Problem, recipe: Recipe, curve: Curve, steps: int, paced_by_time: bool) -> None:
+    def __init__(self, task: TrainingTask, curve: Curve, steps: int, paced_by_time: bool) -> None:
         super().__init__()
-        self._sensor_model: Any = model
-        self._recipe, self._curve = recipe, curve
+        self._task, self._curve = task, curve
         self._steps = steps
         self._paced_by_time = paced_by_time
         self._due = list(_CHECKPOINTS)
-        self._is_enumerable = (
-            recipe.memory is None
-            and isinstance(model, SensorModel)
-            and least_chance_to_reveal(model, range(model.n_sensors)) > 0
-        )
         self.weights: dict[TrainedAgent, dict[str, torch.Tensor]] = {}
         self.progress, self.timed_out = 0.0, False
 
@@ -95,23 +81,22 @@ class _Supervisor(BaseCallback):
         return not self.timed_out
 
     def score(self) -> None:
-        agent = to_numpy(self.model, self._sensor_model, self._recipe)
+        agent = to_numpy(self.model, self._task)
         self.weights[agent] = copy.deepcopy(self.model.policy.state_dict())
         self._curve.add(agent, self.model.num_timesteps, self.loss(agent, effort=0.04, time_share=0.05))
 
     def loss(self, agent: TrainedAgent, effort: float, time_share: float) -> float:
         left = self._curve.deadline.left(time_share)
         allowance = Allowance(seconds=None if left is None else max(left, 0.1))
-        if self._is_enumerable and (visited := visits_of(self._sensor_model, agent, allowance)):
+        binding = bind(self._task.problem, agent)
+        if self._task.is_enumerable and (visited := visits_of(binding, allowance)):
             return visited.high
-        steps = int(effort * default_steps(self._sensor_model, agent))
-        return simulate(self._sensor_model, agent, selection_seed(), steps, allowance).loss.value
+        return simulate(binding, selection_seed(), int(effort * default_steps(binding)), allowance).loss.value
 
 
 def train_with_sb3(
-    model: Problem,
+    task: TrainingTask,
     algorithm: str,
-    recipe: Recipe,
     steps: int | None,
     seed: int,
     keep: str,
@@ -119,14 +104,15 @@ def train_with_sb3(
     tensorboard: str | None,
     overrides: dict[str, Any],
 ) -> TrainedAgent:
-    supervisor = _Supervisor(model, recipe, curve, steps or recipe.steps, paced_by_time=steps is None)
+    recipe = task.recipe
+    supervisor = _Supervisor(task, curve, steps or recipe.steps, paced_by_time=steps is None)
     with _private_torch():
-        learner = _make_learner(model, algorithm, recipe, supervisor, seed, overrides)
-        to_numpy(learner, model, recipe)  # A network that cannot be kept is refused before it is trained.
-        logger = (
-            configure(tensorboard, ["tensorboard"]) if tensorboard else Logger(None, [])
-        )  # The default leaves a folder.
-        logger.output_formats += [HumanOutputFormat(sys.stdout)] * bool(learner.verbose)
+        learner = _make_learner(task, algorithm, supervisor, seed, overrides)
+        to_numpy(learner, task)  # A network that cannot be kept is refused before it is trained.
+        # The default logger would leave a folder behind.
+        logger = configure(tensorboard, ["tensorboard"]) if tensorboard else Logger(None, [])
+        if learner.verbose:
+            logger.output_formats.append(HumanOutputFormat(sys.stdout))
         learner.set_logger(logger)
         learner.learn(steps or recipe.steps, callback=supervisor)
         supervisor.score()
@@ -145,36 +131,28 @@ def train_with_sb3(
     return agent
 
 
-def to_numpy(learner: Any, model: Problem, recipe: Recipe) -> TrainedAgent:
+def to_numpy(learner: Any, task: TrainingTask) -> TrainedAgent:
     """Return a copy of the learner's acting network."""
     policy = learner.policy
     is_policy = isinstance(learner, PPO)
     modules = [*policy.mlp_extractor.policy_net, policy.action_net] if is_policy else policy.q_net.q_net
     features: Any = policy.pi_features_extractor if is_policy else policy.q_net.features_extractor
-    if type(features) not in (FlattenExtractor if recipe.floor is None else LogFeatures,):
+    if type(features) is not (LogFeatures if task.log_features else FlattenExtractor):
         raise ValueError("train keeps its own features_extractor_class; for another, use make_sb3_vec_env with SB3")
     linear = [module for module in modules if isinstance(module, torch.nn.Linear)]
-    weights = [layer.weight.detach().cpu().numpy().T for layer in linear]
-    biases = [layer.bias.detach().cpu().numpy() for layer in linear]
-    activation = policy.activation_fn.__name__
-    if isinstance(model, Fleet):
-        env = learner.env.unwrapped
-        # At a price, a look that the network would skip still beats leaving a free slot empty.
-        offset = 0.0 if env.has_spare_looks else _EAGERNESS
-        return FleetNetworkAgent(model, weights, biases, activation=activation, unit=env.unit, offset=offset)
-    if recipe.memory is not None:
-        readings = [sensor.n_readings for sensor in model.sensors]
-        return ReadingsAgent(weights, biases, activation=activation, readings=readings, memory=recipe.memory)
-    return NetworkAgent(
-        weights, biases, activation=activation, floor=features.floor, scale=features.scale, is_policy=is_policy
-    )
+    layers = {
+        "weights": [layer.weight.detach().cpu().numpy().T for layer in linear],
+        "biases": [layer.bias.detach().cpu().numpy() for layer in linear],
+        "activation": policy.activation_fn.__name__,
+    }
+    return task.make_agent(layers, features, is_policy)
 
 
 def _make_learner(
-    model: Problem, algorithm: str, recipe: Recipe, supervisor: _Supervisor, seed: int, overrides: dict[str, Any]
+    task: TrainingTask, algorithm: str, supervisor: _Supervisor, seed: int, overrides: dict[str, Any]
 ) -> Any:
-    kind = PPO if algorithm == "ppo" else DQN
-    known = {*inspect.signature(kind).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}
+    cls, recipe = PPO if algorithm == "ppo" else DQN, task.recipe
+    known = {*inspect.signature(cls).parameters, "n_envs"} - {"policy", "env", "seed", "_init_setup_model"}
     if unknown := set(overrides) - known:
         raise ValueError(f"{algorithm} has no setting {listed(sorted(unknown))}; it takes {listed(sorted(known))}")
     settings: dict[str, Any] = {
@@ -182,37 +160,25 @@ def _make_learner(
         "device": "cpu",
         **recipe.settings,
         **overrides,
-        "policy_kwargs": _policy_settings(recipe, overrides.get("policy_kwargs") or {}),
+        "policy_kwargs": _policy_settings(task, overrides.get("policy_kwargs") or {}),
     }
-    n_envs = settings.pop("n_envs", recipe.n_envs)
-    env = _make_env(model, recipe, n_envs, seed)
-    if algorithm == "ppo":
-        env = VecNormalize(_CentredRewards(env), norm_obs=False, gamma=settings["gamma"], clip_reward=1e9)
-    elif isinstance(model, SensorModel) and not isinstance(
-        model.objective.source, str
-    ):  # DQN's settings are for losses of about a nat.
-        env = VecNormalize(_CentredRewards(env), norm_obs=False, gamma=0.0, clip_reward=1e9)
-    learner = kind("MlpPolicy", env, seed=seed, **settings)
+    env = task.make_env(settings.pop("n_envs", recipe.n_envs), seed)
+    has_own_unit = not isinstance(task.problem.kinds[0].objective.source, str)
+    if algorithm == "ppo" or has_own_unit:  # DQN's settings are for losses of about a nat.
+        gamma = settings["gamma"] if algorithm == "ppo" else 0.0
+        env = VecNormalize(CentredRewards(env), norm_obs=False, gamma=gamma, clip_reward=1e9)
+    learner = cls("MlpPolicy", env, seed=seed, **settings)
     env.seed(seed + 2**64)  # apart from the streams of `evaluate(seed=seed)`
     return learner
 
 
-def _make_env(model: Problem, recipe: Recipe, n_envs: int, seed: int) -> VecEnv:
-    if isinstance(model, Fleet):
-        return MemberVecEnv(model, n_envs, seed)
-    options = {} if recipe.memory is None else {"observation": "readings", "max_episode_steps": -1}
-    env = SensorVecEnv(model, n_envs, reward="expected", threads=1, **options)
-    return Remembering(env) if recipe.memory else env
-
-
-def _policy_settings(recipe: Recipe, overrides: dict[str, Any]) -> dict[str, Any]:
+def _policy_settings(task: TrainingTask, overrides: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {"activation_fn": torch.nn.ReLU}
-    if recipe.floor is not None:
-        settings["features_extractor_class"] = LogFeatures
-        settings["features_extractor_kwargs"] = {"floor": recipe.floor, "scale": recipe.scale}
+    if task.log_features:
+        settings |= {"features_extractor_class": LogFeatures, "features_extractor_kwargs": dict(task.log_features)}
     if "optimizer_class" not in overrides:  # These are Adam's.
         settings["optimizer_kwargs"] = {"fused": True, "eps": 1e-5}
-    return settings | recipe.settings["policy_kwargs"] | overrides
+    return settings | task.recipe.settings["policy_kwargs"] | overrides
 
 
 @contextlib.contextmanager
@@ -220,15 +186,11 @@ def _private_torch() -> Iterator[None]:
     """Set PyTorch up for small networks, and afterwards put back all that this and SB3's seeding change."""
     threads = torch.get_num_threads()
     validates = Distribution._validate_args
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()  # noqa: NPY002
     torch.set_num_threads(1)
     Distribution.set_default_validate_args(False)
     try:
-        with torch.random.fork_rng(devices=[]):
+        with borrowing_streams(0):
             yield
     finally:
         torch.set_num_threads(threads)
         Distribution.set_default_validate_args(validates)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
+from hmm_sched_agents.inputs import inputs_as_asked
 from hmm_sched_agents.learning.checkpoints import Curve
 from hmm_sched_agents.learning.fitted import train_fitted
-from hmm_sched_agents.learning.recipes import readings_recipe, recipe_for
 from hmm_sched_agents.policies.trained import TrainedAgent
-from hmm_sched_env import SensorModel
+from hmm_sched_env import load_model
 from hmm_sched_env._support.checks import as_count, listed, quoted
 from hmm_sched_env._support.files import PathLike
 from hmm_sched_env._support.limits import Deadline
 from hmm_sched_env._support.progress import working
 from hmm_sched_env._support.writing import check_writable
-from hmm_sched_env.model.fleet import Fleet, Problem
-from hmm_sched_env.simulation.views import make_view
+from hmm_sched_env.model.fleet import Fleet
 from hmm_sched_env.tasks.loading import ProblemSource, load_problem
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ ALGORITHMS = ("ppo", "dqn", "fitted")
 
 
 def train(
-    model: Problem,
+    model: ProblemSource,
     algorithm: str = "ppo",
     *,
     steps: int | None = None,
@@ -56,11 +55,11 @@ def train(
         memory: False leaves such an agent only the last reading.
         **settings: Arguments of SB3's `PPO` or `DQN`, and `n_envs`, in place of ours.
     """
-    model = load_problem(model)
+    problem = load_problem(model)
     algorithm = check_algorithm(algorithm)
-    if isinstance(model, Fleet) and algorithm != "ppo":
+    if isinstance(problem, Fleet) and algorithm != "ppo":
         raise ValueError(f"{algorithm} takes a single model, not a fleet; use ppo")
-    sees_readings = bool(make_view(model, observation))
+    sees_readings = bool(inputs_as_asked(problem, observation=observation).window)
     if sees_readings and algorithm != "ppo":
         raise ValueError(f'{algorithm} needs the belief; for observation="readings", use ppo')
     if not (memory or sees_readings):
@@ -80,14 +79,15 @@ def train(
     with working(f"Training {algorithm}") as status, threadpool_limits(1, "blas"), needing_rl():
         if algorithm != "fitted":
             from hmm_sched_agents.learning.sb3_training import train_with_sb3
+            from hmm_sched_agents.learning.training_tasks import training_task
         with contextlib.closing(Curve(Deadline(seconds), status, folder)) as curve:
-            if algorithm == "fitted" and isinstance(model, SensorModel):
-                agent = train_fitted(model, steps, int(seed), keep, curve)
+            if algorithm == "fitted":
+                agent = train_fitted(load_model(problem), steps, int(seed), keep, curve)
             else:
-                recipe = readings_recipe(model, memory) if sees_readings else recipe_for(model, algorithm)
-                agent = train_with_sb3(model, algorithm, recipe, steps, int(seed), keep, curve, folder, settings)
-    agent.history = curve.history
-    return agent if isinstance(model, Fleet) else agent.made_for(model)
+                task = training_task(problem, algorithm, sees_readings, memory)
+                agent = train_with_sb3(task, algorithm, steps, int(seed), keep, curve, folder, settings)
+    agent.history = curve.checkpoints
+    return agent
 
 
 def check_algorithm(algorithm: str) -> str:

@@ -1,8 +1,11 @@
 """The solver's agent: a POMDP policy as a set of alpha vectors."""
 
+import heapq
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmm_sched_agents.abilities import CForm
 from hmm_sched_agents.agent import Agent, as_finite
 from hmm_sched_agents.playback import Tape, begin_step, end_step
 from hmm_sched_env import Estimate, SensorModel
@@ -19,13 +22,15 @@ from hmm_sched_env.bounds.alpha_index import (
 )
 from hmm_sched_env.bounds.bracket import Bracket
 
+_MOST_CANDIDATES = 3000  # alpha vectors that pruning chooses among
 
-class AlphaVectorAgent(Agent, kind="planes"):
+
+class AlphaVectorAgent(Agent, saved_as="planes"):
     """The sensor of the alpha vector that is lowest at the belief. `solve` makes these.
 
     Args:
-        alphas: The relative cost of following each plan from each state, plans by states.
-        sensors: The sensor that each plan starts with.
+        alphas: The relative cost of going on from each node of a controller and each state, nodes by states.
+        sensors: The sensor of each node.
         n_sensors: How many sensors the model has.
         fingerprint: That of the model on which the average loss is proven to lie between `low` and `high`.
     """
@@ -60,7 +65,7 @@ class AlphaVectorAgent(Agent, kind="planes"):
         return least_for_each(self._index, beliefs)[0]
 
     def play(self, tape: Tape) -> bool:
-        return self.budget is None and _play(self._index, self.sensors, tape)
+        return _play(self._index, self.sensors, tape)
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         """Return the relative cost to go from each belief."""
@@ -68,6 +73,35 @@ class AlphaVectorAgent(Agent, kind="planes"):
 
     def certificate(self, model: SensorModel) -> Estimate | None:
         return Estimate.bracket(self.low, self.high) if model.fingerprint == self.fingerprint else None
+
+    def c_form(self, model: SensorModel, name: str) -> CForm:
+        centred = self.alphas - self.alphas.mean(axis=0)  # Only differences decide, and they keep more digits.
+        return CForm("alphas", {f"{name}_alphas": centred, f"{name}_sensors": self.sensors}, {})
+
+    def count_alphas(self) -> int:
+        return len(self.alphas)
+
+    def pruned(self, model: SensorModel, most: int, beliefs: FloatArray) -> "AlphaVectorAgent":
+        uses = np.bincount(self.lowest(beliefs))
+        candidates = np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses), _MOST_CANDIDATES)]
+        kept = candidates[_lowest_envelope(self.alphas[candidates] @ beliefs.T, most)]
+        return AlphaVectorAgent(self.alphas[kept], self.sensors[kept], model.n_sensors, "", *model.loss_range)
+
+
+def _lowest_envelope(values: FloatArray, most: int) -> list[int]:
+    """Return the rows whose minimum has the least sum, greedily. Gains only fall, so few need a second look."""
+    kept = [int(values.sum(axis=1).argmin())]
+    envelope = values[kept[0]]
+    queue = [(-np.inf, row) for row in range(len(values)) if row != kept[0]]
+    while queue and len(kept) < most:
+        row = heapq.heappop(queue)[1]
+        change = np.minimum(values[row] - envelope, 0).sum()
+        if queue and change > queue[0][0]:
+            heapq.heappush(queue, (change, row))
+        else:
+            kept.append(row)
+            envelope = np.minimum(envelope, values[row])
+    return kept
 
 
 @kernel

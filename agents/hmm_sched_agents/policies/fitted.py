@@ -41,7 +41,7 @@ class Features:
         return beliefs, entropies.reshape(len(beliefs), len(self.horizons)), _bend(hinges)
 
 
-class FittedAgent(TrainedAgent, kind="fitted"):
+class FittedAgent(TrainedAgent, saved_as="fitted"):
     """The sensor with the least next-step loss plus fitted value after it."""
 
     def __init__(

@@ -41,7 +41,7 @@ class SensorFeatures:
         return features, np.stack([asleep[..., 0], read[..., 0] + self.fleet.costs], axis=-1) - self._least
 
 
-class FleetNetworkAgent(FleetAgent, Network, kind="fleet-network"):
+class FleetNetworkAgent(FleetAgent, Network, saved_as="fleet-network"):
     """Each sensor's score is the network's logit for a look less that for sleep. It runs on a fleet of any size."""
 
     def __init__(
@@ -70,13 +70,13 @@ class FleetNetworkAgent(FleetAgent, Network, kind="fleet-network"):
         self.nanoseconds = self.fleet.n_sensors * (self._forward_nanoseconds + lookahead)
         return self
 
-    def bound_to(self, model: Any) -> Self:
+    def bound_to(self, problem: Any) -> Self:
         """Return the same network for another fleet. `evaluate` and the like do this by themselves."""
-        if model is self.fleet:
+        if problem is self.fleet or problem.noun != self.fleet.noun:  # `check_fits` refuses a single model.
             return self
-        if self._bound is None or self._bound.fleet is not model:
+        if self._bound is None or self._bound.fleet is not problem:
             self._bound = None
-            self._bound = copy.copy(self).made_for(model)
+            self._bound = copy.copy(self).made_for(problem)
         return self._bound
 
     def choose(self, beliefs: FloatArray) -> Any:

@@ -9,6 +9,7 @@ from hmm_sched_agents.agent import Agent, phases_of
 from hmm_sched_env import Fleet, load_fleet
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env.member_beliefs import outcomes, times, uncertainty
+from hmm_sched_env.tasks.loading import ProblemSource
 
 _LONGEST_MEMORY = 3000
 
@@ -16,15 +17,16 @@ _LONGEST_MEMORY = 3000
 class FleetAgent(Agent):
     """A rule from the members' beliefs to a score for each of `fleet.sensors`."""
 
-    for_fleets = True
     fleet: Fleet
+    _problem_class = Fleet
+    _observation_axes = 2
 
     def made_for(self, model: Any) -> Self:
         self.fleet = load_fleet(model)
         self.n_states, self.n_sensors = self.fleet.n_states, self.fleet.n_sensors
         return self
 
-    def check_fits(self, model: Any) -> None:
+    def _check_fits(self, model: Any) -> None:
         own = self.fleet
         if own is not model and (own.start.shape != model.start.shape or not np.array_equal(own.owners, model.owners)):
             sizes = [
@@ -51,7 +53,7 @@ def uncertainty_ahead(
     kinds = np.tile(fleet.kind_of[fleet.owners], len(beliefs))
     rows = beliefs.take(fleet.owners, axis=1).reshape(-1, fleet.n_states)
     predicted = times(rows, tables.transitions, kinds, tables.sizes)
-    chances, after = outcomes(tables, predicted, np.tile(fleet.look_of, len(beliefs)), width)
+    chances, after = outcomes(tables, predicted, np.tile(fleet.table_sensors, len(beliefs)), width)
     kinds_after = np.repeat(kinds, width)
     asleep, read = np.empty((2, len(later), len(rows)))
     for place, moves in enumerate(later):
@@ -61,15 +63,14 @@ def uncertainty_ahead(
         )
         read[place] = (chances * unsure.reshape(chances.shape)) @ np.ones(width)
     weights = fleet.weights[fleet.owners, None]
-    return weights * asleep.T.reshape(len(beliefs), -1, len(later)), weights * read.T.reshape(
-        len(beliefs), -1, len(later)
-    )
+    shape = (len(beliefs), -1, len(later))
+    return weights * asleep.T.reshape(shape), weights * read.T.reshape(shape)
 
 
-class FleetGreedyAgent(FleetAgent, kind="fleet-greedy"):
+class FleetGreedyAgent(FleetAgent, saved_as="fleet-greedy"):
     """Each sensor's score is what it would take off the coming step's loss."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: ProblemSource) -> None:
         self.made_for(fleet)
         self.nanoseconds = self.fleet.n_sensors * (20 + 4 * self.fleet.most_readings * self.fleet.n_states)
 
@@ -78,10 +79,10 @@ class FleetGreedyAgent(FleetAgent, kind="fleet-greedy"):
         return (asleep - read)[..., 0] - self.fleet.costs
 
 
-class FleetRandomAgent(FleetAgent, kind="fleet-random"):
+class FleetRandomAgent(FleetAgent, saved_as="fleet-random"):
     """Any members, with equal chances, and any sensor of each."""
 
-    def __init__(self, fleet: Fleet, *, seed: int | np.random.Generator | None = None) -> None:
+    def __init__(self, fleet: ProblemSource, *, seed: int | np.random.Generator | None = None) -> None:
         self.made_for(fleet)
         self.rng = np.random.default_rng(seed)
         self._rivals = np.diff(self.fleet.first_sensor)[self.fleet.owners]
@@ -94,10 +95,10 @@ class FleetRandomAgent(FleetAgent, kind="fleet-random"):
         return True
 
 
-class RoundRobinAgent(FleetAgent, kind="round-robin"):
+class RoundRobinAgent(FleetAgent, saved_as="round-robin"):
     """The members in turn, each with the sensor that best pays for itself. The phase travels in `state`."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: ProblemSource) -> None:
         self.made_for(fleet)
         fleet = self.fleet
         asleep, read = uncertainty_ahead(fleet, fleet.at_limit().start[None], [None])
@@ -108,9 +109,9 @@ class RoundRobinAgent(FleetAgent, kind="round-robin"):
         self.memory = min(_LONGEST_MEMORY, -(-len(self._sensors) // len(self._turn)))
 
     def _act(
-        self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool
+        self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool
     ) -> tuple[Any, Any]:
-        phases = phases_of(len(beliefs), state, episode_start)
+        phases = phases_of(len(beliefs), agent_state, episode_start)
         scores = np.full((len(beliefs), self.fleet.n_sensors), -1.0)
         np.put_along_axis(scores, self._sensors[(phases[:, None] + self._turn) % len(self._sensors)], 1.0, axis=1)
         return scores, (phases + len(self._turn)) % len(self._sensors)

@@ -5,18 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hmm_sched_agents.abilities import CForm
 from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.playback import Tape, begin_step, end_step
-from hmm_sched_env import SensorModel, two_state_model
+from hmm_sched_env import SensorModel, load_model, two_state_model
 from hmm_sched_env._numerics.jit import kernel, unchecked
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env._support.checks import as_number
 from hmm_sched_env.belief import Tables, expected_loss
+from hmm_sched_env.tasks.loading import ModelSource
 
 _TIE = 1e-12
 
 
-class GreedyAgent(Agent, kind="greedy"):
+class GreedyAgent(Agent, saved_as="greedy"):
     """The sensor with the least expected next-step loss. Ties within 1e-12 go to the lowest index.
 
     Args:
@@ -24,7 +26,8 @@ class GreedyAgent(Agent, kind="greedy"):
         cost_weight: Scales the costs while choosing. Under 1, it credits a look for the steps after it.
     """
 
-    def __init__(self, model: SensorModel, *, cost_weight: float = 1.0) -> None:
+    def __init__(self, model: ModelSource, *, cost_weight: float = 1.0) -> None:
+        model = load_model(model)
         self.made_for(model)
         self.model = model
         self.cost_weight = as_number(cost_weight, "cost_weight")
@@ -32,7 +35,12 @@ class GreedyAgent(Agent, kind="greedy"):
         self._tables = model.tables._replace(costs=self.cost_weight * model.costs)
 
     def play(self, tape: Tape) -> bool:
-        return self.budget is None and _play(self._tables, tape)
+        return _play(self._tables, tape)
+
+    def c_form(self, model: SensorModel, name: str) -> CForm:
+        if model.fingerprint != self.model.fingerprint:
+            raise ValueError("the greedy agent was made for another model than the scheduler's")
+        return CForm("greedy", {f"{name}_costs": self._tables.costs}, {})
 
     def describe(self, model: SensorModel) -> str:
         return "" if self.cost_weight == 1 else f"cost_weight {self.cost_weight:g}"

@@ -12,7 +12,7 @@ from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env.model.factors import independent_factors
 
 
-class IndexAgent(Agent, kind="index"):
+class IndexAgent(Agent, saved_as="index"):
     """The look with the highest Whittle index, where the model's chains are the members of a fleet.
 
     Args:

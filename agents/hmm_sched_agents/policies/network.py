@@ -49,7 +49,7 @@ class Network(TrainedAgent):
         return layer.dot(self.weights[-1]) + self.biases[-1]
 
 
-class NetworkAgent(Network, kind="network"):
+class NetworkAgent(Network, saved_as="network"):
     """The sensor with the highest output of a feed-forward network on `log(n * belief + floor) / scale`.
 
     When not `deterministic`, a policy network draws from its softmax. A Q-network still takes the highest.
@@ -84,7 +84,7 @@ class NetworkAgent(Network, kind="network"):
         return self.is_policy and not deterministic
 
     def _act(
-        self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool
+        self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool
     ) -> tuple[IntArray, None]:
         if not self.is_random(deterministic):
             return self.choose(beliefs), None

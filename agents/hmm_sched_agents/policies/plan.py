@@ -10,20 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmm_sched_agents.abilities import CForm
 from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.budget import Cap, allowed, make_cap, settle
 from hmm_sched_agents.playback import Tape, begin_step, end_step
-from hmm_sched_env import SensorModel
+from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env._support.checks import as_indices, as_number
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.model.objective import entropy
+from hmm_sched_env.tasks.loading import ModelSource
 
 HORIZON = 1000.0  # A debt of this many steps' budget multiplies the price by e.
 MOST_SAVED = 5  # horizons
-AGE, TURN, DEBT = range(3)  # the columns of the agent's state
+AGE, TURN, DEBT = range(3)  # the columns of the agent's state, which is a row of counters for each run
 
 
 class Rule(NamedTuple):
@@ -41,7 +42,7 @@ class Rule(NamedTuple):
     picks_best: bool
 
 
-class PlanAgent(Agent, kind="plan"):
+class PlanAgent(Agent, saved_as="plan"):
     """Look when `gain * age > price * exp(debt / (1000 * budget))`. `plan_log` makes these.
 
     `gain` is the most mutual information with the state, for a unit of cost, of any sensor in `turns`. `age` counts the
@@ -59,13 +60,14 @@ class PlanAgent(Agent, kind="plan"):
     budget: float
 
     def __init__(
-        self, model: SensorModel, turns: Sequence[int], price: float, budget: float, picks_best: bool = False
+        self, model: ModelSource, turns: Sequence[int], price: float, budget: float, picks_best: bool = False
     ) -> None:
+        model = load_model(model)
         self.made_for(model)
         if model.sleep is None or not len(turns):
             raise ValueError("a plan needs a sleep sensor, and at least one sensor to take in turn")
         self.model, self.picks_best = model, bool(picks_best)
-        self.preferred = self.turns = tuple(as_indices(turns, model.n_sensors, "a sensor").ravel().tolist())
+        self.turns = tuple(as_indices(turns, model.n_sensors, "a sensor").ravel().tolist())
         self.price = as_number(price, "price", least=0)
         self.budget = as_number(budget, "budget", least=1e-100)
         distinct = np.unique(self.turns)
@@ -88,41 +90,56 @@ class PlanAgent(Agent, kind="plan"):
     def describe(self, model: SensorModel) -> str:
         return (" or " if self.picks_best else ", ").join(model.sensor_names[sensor] for sensor in self.turns)
 
-    def skipped(self, state: Any, steps: int) -> Any:
-        state = np.zeros((1, 3)) if state is None else state.copy()
-        _pass(self.rule, state, 0, float(steps))
-        return state
+    def fallbacks(self) -> tuple[int, ...]:
+        return self.turns
+
+    def skipped(self, agent_state: Any, steps: int) -> Any:
+        counters = _counters_of(1, agent_state)
+        _pass(self.rule, counters, 0, float(steps))
+        return counters
 
     def overruled(self, before: Any, after: Any, sensor: int) -> Any:
-        state = np.zeros((1, 3)) if before is None else before.copy()
-        _count(self.rule, state, 0, sensor)
-        return state
+        counters = _counters_of(1, before)
+        _count(self.rule, counters, 0, sensor)
+        return counters
 
-    def restarted(self, state: Any) -> Any:
-        return state
+    def restarted(self, agent_state: Any) -> Any:
+        return agent_state
 
     def play(self, tape: Tape) -> bool:
-        return _play(self.rule, make_cap(self.model, self.budget, self.turns), tape)
+        return _play(self.rule, tape)
 
     def spending(self, tape: Tape) -> float:
         """Return the mean cost of a step on a tape at the price alone, with no debt or cap to correct it."""
-        cap = make_cap(self.model, self.budget, self.turns)._replace(income=math.inf)
-        _play(self.rule._replace(horizon=math.inf), cap, tape)
+        unlimited = tape.cap._replace(income=math.inf, credit=np.zeros(1), failures=np.zeros_like(tape.cap.failures))
+        _play(self.rule._replace(horizon=math.inf), tape._replace(cap=unlimited))
         return float(self.model.costs[tape.sensors[tape.is_logged]].sum() / len(tape.sensors))
 
+    def c_form(self, model: SensorModel, name: str) -> CForm:
+        if model.fingerprint != self.model.fingerprint:
+            raise ValueError("the plan agent was made for another model than the scheduler's")
+        tables = {key: getattr(self.rule, key) for key in ("turns", "distinct", "noise", "weights")}
+        return CForm("plan", tables, {}, has_state=True)
+
     def _act(
-        self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool
+        self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool
     ) -> tuple[IntArray, FloatArray]:
-        states = np.zeros((len(beliefs), 3))
-        if state is not None:
-            states += state
+        counters = _counters_of(len(beliefs), agent_state)
         if episode_start is not None:
-            states[np.ravel(episode_start).astype(bool)] = 0
-        return _choose(self.rule, beliefs, states), states
+            counters[np.ravel(episode_start).astype(bool)] = 0
+        return _choose(self.rule, beliefs, counters), counters
+
+
+def _counters_of(count: int, agent_state: Any) -> FloatArray:
+    """Return a copy of the agent's state for `count` runs, which is zeros at the start."""
+    counters = np.zeros((count, 3))
+    if agent_state is not None:
+        counters += agent_state
+    return counters
 
 
 @inlined
-def _wanted(rule: Rule, predicted: FloatArray, states: FloatArray, row: int) -> int:
+def _wanted(rule: Rule, predicted: FloatArray, counters: FloatArray, row: int) -> int:
     likelihood, first_branch = rule.tables.likelihood, rule.tables.first_branch
     most, best = -1.0, rule.distinct[0]
     for place, sensor in enumerate(rule.distinct):
@@ -136,51 +153,47 @@ def _wanted(rule: Rule, predicted: FloatArray, states: FloatArray, row: int) -> 
             information -= predicted[row, state] * rule.noise[place, state]
         if information * rule.weights[place] > most:
             most, best = information * rule.weights[place], sensor
-    if most * (states[row, AGE] + 1) <= rule.price * np.exp(states[row, DEBT] / (rule.horizon * rule.budget)):
+    if most * (counters[row, AGE] + 1) <= rule.price * np.exp(counters[row, DEBT] / (rule.horizon * rule.budget)):
         return rule.sleep
-    return best if rule.picks_best else rule.turns[int(states[row, TURN]) % len(rule.turns)]
+    return best if rule.picks_best else rule.turns[int(counters[row, TURN]) % len(rule.turns)]
 
 
 @inlined
-def _count(rule: Rule, states: FloatArray, row: int, sensor: int) -> None:
-    _pass(rule, states, row, 1.0)
-    states[row, DEBT] += rule.tables.costs[sensor]
+def _count(rule: Rule, counters: FloatArray, row: int, sensor: int) -> None:
+    _pass(rule, counters, row, 1.0)
+    counters[row, DEBT] += rule.tables.costs[sensor]
     if sensor != rule.sleep:
-        states[row, AGE] = 0
-        states[row, TURN] = (states[row, TURN] + 1) % len(rule.turns)
+        counters[row, AGE] = 0
+        counters[row, TURN] = (counters[row, TURN] + 1) % len(rule.turns)
 
 
 @inlined
-def _pass(rule: Rule, states: FloatArray, row: int, steps: float) -> None:
+def _pass(rule: Rule, counters: FloatArray, row: int, steps: float) -> None:
     """Let steps pass. Savings stop counting at some point, or a long outage would be followed by a long spree."""
-    states[row, AGE] += steps
-    states[row, DEBT] = max(states[row, DEBT] - steps * rule.budget, -MOST_SAVED * HORIZON * rule.budget)
+    counters[row, AGE] += steps
+    counters[row, DEBT] = max(counters[row, DEBT] - steps * rule.budget, -MOST_SAVED * HORIZON * rule.budget)
 
 
 @kernel
-def _choose(rule: Rule, beliefs: FloatArray, states: FloatArray) -> IntArray:
+def _choose(rule: Rule, beliefs: FloatArray, counters: FloatArray) -> IntArray:
     predicted = product(beliefs, rule.tables.transition)
     sensors = np.empty(len(beliefs), np.int64)
     for row in range(len(beliefs)):
-        sensors[row] = _wanted(rule, predicted, states, row)
-        _count(rule, states, row, sensors[row])
+        sensors[row] = _wanted(rule, predicted, counters, row)
+        _count(rule, counters, row, sensors[row])
     return sensors
 
 
 @kernel
-def _play(rule: Rule, cap: Cap, tape: Tape) -> bool:
-    state = np.zeros((1, 3))
+def _play(rule: Rule, tape: Tape) -> bool:
+    counters = np.zeros((1, 3))
     for step in range(len(tape.sensors)):
         begin_step(tape, step)
-        sensor = rule.sleep
-        if tape.is_logged[step]:
-            wanted = _wanted(rule, tape.predicted, state, 0)
-            sensor = allowed(cap, wanted)
-            settle(cap, wanted, sensor, sensor != rule.sleep and tape.readings[step, sensor] < 0)
-            _count(rule, state, 0, sensor)
-        else:
-            cap.credit[0] += cap.income
-            _pass(rule, state, 0, 1.0)
-        if not end_step(tape, step, sensor):
+        wanted = _wanted(rule, tape.predicted, counters, 0) if tape.is_logged[step] else rule.sleep
+        if not end_step(tape, step, wanted):
             return False
+        if tape.is_logged[step]:
+            _count(rule, counters, 0, tape.sensors[step])
+        else:
+            _pass(rule, counters, 0, 1.0)
     return True

@@ -1,4 +1,4 @@
-"""A trained network that has no model, and keeps its own memory of the readings."""
+"""A trained network that has no model, and keeps its own summary of the readings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,21 +11,20 @@ from hmm_sched_env import SensorModel
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
 from hmm_sched_env._support.checks import as_count
-from hmm_sched_env.simulation.views import View
 
 _DECAYS = (0.75, 0.9)
 OLDEST = 1000  # Ages stop here, so a long run gives no input that training did not.
 
 
-class ReadingsAgent(Network, kind="readings"):
-    """The sensor with the highest output of a network on the last reading and, unless `memory` is 0, on `remember`.
+class ReadingsAgent(Network, saved_as="readings"):
+    """The sensor with the highest output of a network on the last reading and, unless `memory` is 0, on `summarise`.
 
     Args:
         readings: The number of each sensor's readings.
         memory: Roughly how many steps its inputs span.
     """
 
-    view = View(history=1)
+    window = 1
 
     def __init__(
         self,
@@ -43,8 +42,8 @@ class ReadingsAgent(Network, kind="readings"):
         self._first_branch = np.cumsum([0, *self.readings])
         self.nanoseconds += 2 * len(self.weights[0])
 
-    def check_fits(self, model: SensorModel) -> None:
-        super().check_fits(model)
+    def _check_fits(self, model: SensorModel) -> None:
+        super()._check_fits(model)
         if (found := [sensor.n_readings for sensor in model.sensors]) != self.readings:
             raise ValueError(f"the agent is for sensors with {self.readings} readings, but the model's have {found}")
 
@@ -53,27 +52,27 @@ class ReadingsAgent(Network, kind="readings"):
             raise ValueError(f'the observation has shape {beliefs.shape}, but the agent needs observation="readings"')
 
     def _act(
-        self, beliefs: FloatArray, state: Any, episode_start: ArrayLike | None, deterministic: bool
+        self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool
     ) -> tuple[IntArray, Any]:
         inputs = beliefs.astype(np.float32)
         if self.memory:
-            before = blank_memory(len(inputs), self._first_branch)
-            if state is not None:
-                np.copyto(before, state, where=~np.asarray(episode_start, bool).reshape(-1, 1))
-            inputs = remember(before, inputs, self._first_branch)
+            before = blank_summary(len(inputs), self._first_branch)
+            if agent_state is not None:
+                np.copyto(before, agent_state, where=~np.asarray(episode_start, bool).reshape(-1, 1))
+            inputs = summarise(before, inputs, self._first_branch)
         return self.forward(inputs).argmax(axis=1), inputs if self.memory else None
 
 
-def blank_memory(count: int, first_branch: IntArray) -> Observation:
+def blank_summary(count: int, first_branch: IntArray) -> Observation:
     return np.zeros((count, (3 + len(_DECAYS)) * first_branch[-1] + 2 * (len(first_branch) - 1)), np.float32)
 
 
 @kernel
-def remember(before: Observation, shown: Observation, first_branch: IntArray) -> Observation:
-    """Return the memory after one more step's one-hot reading.
+def summarise(before: Observation, shown: Observation, first_branch: IntArray) -> Observation:
+    """Return the summary after one more step's one-hot reading.
 
     It holds that reading, each sensor's last two, traces that decay, and the inverse and the logarithm of each sensor's
-    age. The logarithm is of the age over the oldest, so that zeros are a memory of nothing.
+    age. The logarithm is of the age over the oldest, so that zeros sum up no readings.
     """
     after, width = before.copy(), first_branch[-1]
     for run in range(len(after)):

@@ -10,16 +10,21 @@ from hmm_sched_agents.agent import as_finite
 from hmm_sched_agents.policies.alpha_vectors import AlphaVectorAgent
 from hmm_sched_agents.policies.fleet_rules import FleetAgent
 from hmm_sched_agents.policies.lookahead import mean_after
-from hmm_sched_env import Fleet, SensorModel, belief
+from hmm_sched_env import Fleet, SensorModel, belief, load_fleet
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env._support.checks import as_indices
-from hmm_sched_env.bounds.parametric import bracket_point
+from hmm_sched_env._support.limits import Allowance
+from hmm_sched_env.bounds.bracket import Bracket
+from hmm_sched_env.bounds.grid_mdps import bracket_point
+from hmm_sched_env.bounds.restless_bandit import Relaxation, relax, with_free_sleep
+from hmm_sched_env.tasks.loading import ProblemSource
 
 _FLATTEST = -0.1  # the slope of a look's net gain against its price
+_BASELINE_WORK = 3e10
 
 
-class WhittleAgent(FleetAgent, kind="whittle"):
+class WhittleAgent(FleetAgent, saved_as="whittle"):
     """Score each member by the highest price at which it would look. Its other sensors score less by what they lose.
 
     A two-state member's index is interpolated on a grid of beliefs. A larger member has alpha vectors at a ladder of
@@ -71,6 +76,11 @@ class WhittleAgent(FleetAgent, kind="whittle"):
                 min(2, len(ladder)) * len(members) * len(model.tables.likelihood) * ladder[0].nanoseconds
             )
 
+    @classmethod
+    def of(cls, fleet: Fleet, relaxation: Relaxation) -> "WhittleAgent":
+        ladders = [[_agent_of(bracket) for bracket in ladder] for ladder in relaxation.ladders]
+        return cls(fleet, relaxation.groups, relaxation.points, relaxation.scores, ladders, relaxation.prices)
+
     def choose(self, beliefs: FloatArray) -> Any:
         scores = np.empty((len(beliefs), self.fleet.n_sensors))
         _from_grids(
@@ -106,10 +116,17 @@ class WhittleAgent(FleetAgent, kind="whittle"):
         return middle + (indices - best)[:, None]
 
 
-def with_free_sleep(member: SensorModel, scale: float, price: float) -> SensorModel:
-    """Return a member's own problem: sleep first and free, and then its looks, at `scale` times cost plus price."""
-    looks = [member.sensors[k].replace(name=None, cost=scale * (member.sensors[k].cost + price)) for k in member.looks]
-    return member.replace(sensors=[np.ones((member.n_states, 1)), *looks])
+def whittle_index(fleet: ProblemSource, *, seconds: float | None = None) -> WhittleAgent:
+    """Return the agent that reads the members for which a look is worth the highest price."""
+    fleet = load_fleet(fleet)
+    return WhittleAgent.of(fleet, relax(fleet, Allowance(_BASELINE_WORK, seconds)))
+
+
+def _agent_of(bracket: Bracket) -> AlphaVectorAgent:
+    """Return a member's alpha vectors, or a value function of zero if there was no time to find any."""
+    model = bracket.pomdp.model
+    myopic = AlphaVectorAgent(np.zeros((1, model.n_states)), [0], model.n_sensors, "", *model.loss_range)
+    return AlphaVectorAgent.of(bracket) or myopic
 
 
 @kernel

@@ -7,20 +7,23 @@ agent's cost is simulated and not computed.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_agents.agent import Agent, cycle_of
+from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.baselines.catalogue import untuned_baselines
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.budget import cheapest as cheapest_sensor
-from hmm_sched_agents.evaluation.monte_carlo import default_steps, selection_seed, simulate
+from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.racing import pick_best
+from hmm_sched_agents.evaluation.run_length import default_steps
+from hmm_sched_agents.evaluation.runs import selection_seed
 from hmm_sched_agents.policies.alpha_vectors import AlphaVectorAgent
 from hmm_sched_agents.policies.greedy import GreedyAgent
 from hmm_sched_agents.policies.mixed import MixedAgent
 from hmm_sched_agents.policies.schedules import AlternatingAgent, FixedAgent
+from hmm_sched_agents.solvers.effort import Effort
 from hmm_sched_agents.solvers.scoring import score_above
 from hmm_sched_agents.solvers.solution import Solution
 from hmm_sched_env import Estimate, SensorModel
@@ -42,10 +45,8 @@ class Candidate(NamedTuple):
     uncertainty: float
 
 
-def solve_within_budget(
-    model: SensorModel, budget: float, tol: float, search: Allowance, finishing: Callable[[], Allowance]
-) -> Solution:
-    cheapest = float(model.costs.min())
+def solve_within_budget(model: SensorModel, budget: float, tol: float, effort: Effort) -> Solution:
+    search, cheapest = effort.search, float(model.costs.min())
     if budget < cheapest:
         raise ValueError(f"the budget is {budget:g}, but the cheapest sensor costs {cheapest:g} a step")
     # Only what is spent above the cheapest sensor counts. A large multiplier then has nothing to cancel.
@@ -72,16 +73,17 @@ def solve_within_budget(
     if budget >= model.costs.max():
         agent = AlphaVectorAgent.of(bracket) or agent
     timed_out = search.timed_out
-    allowance = finishing()
+    allowance = effort.finishing()
     free = model.replace(costs=np.zeros(model.n_sensors))
     rivals = _baselines_within(model, budget)
     if not (eager is None and bracket.high - low <= tol):
         agent = pick_best(free, [agent, *rivals], allowance.part(0.5))
     uncertainty = score_above(free, agent, low, allowance)
     # Only a cost that is known exactly is proven to be within the budget.
-    certified = uncertainty.certified and bool(cycle_of(agent) or budget >= model.costs.max())
+    certified = uncertainty.certified and bool(agent.cycle or budget >= model.costs.max())
     agent.budget = whole_budget
-    return Solution(agent.made_for(model), float(low), uncertainty.high, certified, timed_out, float(best_multiplier))
+    agent.made_for(model)
+    return Solution(agent, float(low), uncertainty.high, certified, timed_out, multiplier=float(best_multiplier))
 
 
 def solve_lagrangian(
@@ -106,7 +108,7 @@ def _baselines_within(model: SensorModel, budget: float) -> list[Agent]:
         return untuned_baselines(model.replace(costs=np.zeros(model.n_sensors)))
     rest = cheapest_sensor(model)
     agents: list[Agent] = []
-    for turns in [*([sensor] for sensor in range(model.n_sensors)), list(model.looks)]:
+    for turns in [*([sensor] for sensor in range(model.n_sensors)), list(model.active_sensors)]:
         cost = model.costs[turns].sum() / max(1, len(turns))
         if turns and cost <= budget * _LONGEST_PERIOD / len(turns):
             period = math.ceil(cost / budget * (1 - 1e-12)) if cost else 1
@@ -116,9 +118,9 @@ def _baselines_within(model: SensorModel, budget: float) -> list[Agent]:
 
 def _simulated(model: SensorModel, agent: Agent, allowance: Allowance) -> Candidate:
     """The simulation gets a fixed amount of work, whatever is left, since an unknown cost would rule the agent out."""
-    steps = default_steps(model, agent) // 4
-    found = simulate(model, agent, selection_seed(), steps, Allowance(_SIMULATION_WORK, allowance.deadline.left()))
-    cost = Estimate.bracket(*[model.costs[list(cycle)].mean()] * 2) if (cycle := cycle_of(agent)) else found.cost
+    binding, own = bind(model, agent), Allowance(_SIMULATION_WORK, allowance.deadline.left())
+    found = simulate(binding, selection_seed(), default_steps(binding) // 4, own)
+    cost = Estimate.bracket(*[model.costs[list(agent.cycle)].mean()] * 2) if agent.cycle else found.cost
     return Candidate(agent, cost, found.uncertainty.value)
 
 

@@ -7,47 +7,66 @@ from typing import Any
 
 import numpy as np
 
-from hmm_sched_agents.agent import Agent, AgentLike
-from hmm_sched_agents.evaluation.evaluate import evaluate
-from hmm_sched_agents.evaluation.monte_carlo import evaluation_seed, simulate
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import WithEnv, bind
+from hmm_sched_agents.evaluation.evaluate import evaluate_binding
+from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.result import Evaluation
+from hmm_sched_agents.evaluation.runs import evaluation_seed
 from hmm_sched_agents.solvers.solution import Solution
 from hmm_sched_agents.solvers.solve import solve
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.checks import as_number
 from hmm_sched_env._support.estimate import check_order
 from hmm_sched_env._support.limits import Allowance
-from hmm_sched_env.model.fleet import Fleet, Problem, check_problem
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.tasks.loading import ProblemSource, load_problem
 
 QUICK_WORK = 1.5e10  # about 3 s
 _SHARES_WORK = 4e9
 
 
 def regret(
-    model: Problem, agent: AgentLike, *, optimum: Solution | Estimate | float | None = None, **options: Any
+    model: Any,
+    agent: AgentLike | WithEnv,
+    *,
+    optimum: Solution | Estimate | float | None = None,
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    **options: Any,
 ) -> Estimate:
     """Return the agent's average loss minus the optimum. The interval spans the errors of both.
 
     Args:
-        model: The model to run on.
+        model: A model, a fleet, a task's name or an environment, as `evaluate` takes them. The optimum is the
+            model's own, whatever an environment's wrappers allow.
         agent: Any agent.
         optimum: A solution of this model, or its least loss. By default, `optimal_loss(model)`.
-        **options: Passed to `evaluate`.
+        steps: As in `evaluate`, like `seconds` and `seed`.
+        **options: The other options of `evaluate`.
     """
-    loss = evaluate(model, agent, **options)
-    if optimum is None:
-        optimum = optimal_loss(model)
-        if loss.certified:
-            check_order(optimum.low, loss.high)
-    elif isinstance(optimum, Agent):
+    binding = bind(model, agent, **options)
+    given = None if optimum is None else _as_estimate(optimum, binding.problem)
+    loss = evaluate_binding(binding, steps=steps, seed=seed, allowance=Allowance(seconds=seconds))
+    least = given or optimal_loss(binding.problem)
+    if loss.certified and not given:
+        check_order(least.low, loss.high)
+    return excess(loss, least)
+
+
+def _as_estimate(optimum: Any, problem: Problem) -> Estimate:
+    if isinstance(optimum, Estimate):
+        return optimum
+    if hasattr(optimum, "predict"):
         raise ValueError("optimum is an agent; give a solution, or a loss such as evaluate(model, agent)")
-    elif not isinstance(optimum, Solution | Estimate):
-        optimum = Estimate.bracket(*[as_number(optimum, "optimum")] * 2)
-    elif isinstance(optimum, Solution) and optimum.multiplier is not None:
+    if not isinstance(optimum, Solution):
+        return Estimate.bracket(*[as_number(optimum, "optimum")] * 2)
+    if optimum.multiplier is not None:
         raise ValueError("optimum was solved under a budget, so it brackets an uncertainty and not a loss")
-    elif isinstance(optimum, Solution) and optimum.fingerprint not in (None, model.fingerprint):
+    if optimum.fingerprint not in (None, problem.fingerprint):
         raise ValueError("optimum was solved for another model")
-    return excess(loss, tightest(optimum) if isinstance(optimum, Solution) else optimum)
+    return tightest(optimum)
 
 
 def tightest(solution: Solution) -> Estimate:
@@ -62,28 +81,30 @@ def excess(loss: Estimate, optimum: Solution | Estimate) -> Estimate:
     return Estimate(*bounds, loss.certified and optimum.certified, timed_out=loss.timed_out)
 
 
-@functools.lru_cache(maxsize=8)
-def optimal_loss(model: Problem) -> Evaluation:
+def optimal_loss(model: ProblemSource) -> Evaluation:
     """Return a bracket on the least average loss: the shipped one for a task, else from a few seconds of `solve`."""
-    check_problem(model)
-    return shipped_optimum(model) or describe_solution(model, quick_solution(model))
+    return _optimal_loss(load_problem(model))
 
 
-def quick_solution(model: Problem) -> Solution:
-    return solve(model, tol=1e-6, work=QUICK_WORK * (1 + isinstance(model, Fleet)))
+@functools.lru_cache(maxsize=8)
+def _optimal_loss(problem: Problem) -> Evaluation:
+    return shipped_optimum(problem) or describe_solution(problem, quick_solution(problem))
 
 
-def describe_solution(model: Problem, solution: Solution) -> Evaluation:
+def quick_solution(problem: Problem) -> Solution:
+    return solve(problem, tol=1e-6, work=QUICK_WORK if problem.n_members == 1 else 2 * QUICK_WORK)
+
+
+def describe_solution(problem: Problem, solution: Solution) -> Evaluation:
     """Return a solution's bracket, with its agent's use of the sensors."""
-    bracket = tightest(solution)
-    use = simulate(model, solution.agent, evaluation_seed(0), allowance=Allowance(_SHARES_WORK))
-    return Evaluation.of(model, bracket, use.sensor_share)
+    use = simulate(bind(problem, solution.agent), evaluation_seed(0), allowance=Allowance(_SHARES_WORK))
+    return Evaluation.of(problem, tightest(solution), use.sensor_share)
 
 
-def shipped_optimum(model: Problem) -> Evaluation | None:
-    """Return the bracket that ships for a model of this content, whatever its name."""
-    entry = json.loads(resources.files(__package__).joinpath("optima.json").read_bytes()).get(model.fingerprint)
+def shipped_optimum(problem: Problem) -> Evaluation | None:
+    """Return the bracket that ships for a problem of this content, whatever its name."""
+    entry = json.loads(resources.files(__package__).joinpath("optima.json").read_bytes()).get(problem.fingerprint)
     if entry is None:
         return None
     bracket = Estimate((entry["low"] + entry["high"]) / 2, entry["low"], entry["high"], entry["certified"])
-    return Evaluation.of(model, bracket, np.array(entry["sensor_share"]))
+    return Evaluation.of(problem, bracket, np.array(entry["sensor_share"]))

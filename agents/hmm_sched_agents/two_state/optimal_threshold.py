@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.evaluation.evaluate import evaluate
-from hmm_sched_agents.evaluation.exact import visits_of
+from hmm_sched_agents.evaluation.exact import visits_of, visits_of_switch
+from hmm_sched_agents.evaluation.invariant_measure import check_sees_belief
 from hmm_sched_agents.policies.threshold import ThresholdAgent
 from hmm_sched_agents.two_state.theory import special_case
-from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env import Estimate, SensorModel, load_model
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env._support.progress import working
+from hmm_sched_env.tasks.loading import ModelSource
 
 _FIRST_POINTS, _ZOOMS, _ZOOM_POINTS = 49, 8, 3
 _UNSEEN = 1e-14  # What the policy does at so rare a belief cannot show in its loss.
@@ -43,7 +46,7 @@ class _Curve:
         # Nothing beats a loss of zero, which is what a frozen or strictly alternating chain has.
         if any(known.first < threshold <= known.last or known.loss < 1e-10 for known in self.plateaus):
             return
-        visited = visits_of(self.model, self.agent(threshold), self._allowance)
+        visited = visits_of_switch(self.model, self.agent(threshold).switch(), self._allowance)
         if visited is None:
             self.plateaus.append(_Plateau(np.nextafter(threshold, -1), threshold, math.inf))
             return
@@ -69,11 +72,12 @@ class _Curve:
                     self.probe(threshold)
 
 
-def optimal_threshold(model: SensorModel, *, seconds: float | None = None) -> ThresholdAgent:
+def optimal_threshold(model: ModelSource, *, seconds: float | None = None) -> ThresholdAgent:
     """Return the best threshold agent of the two-state special case, in either direction or for a fixed sensor.
 
     The search zooms in on the best of a grid. `solve` supplies the proof that nothing is better.
     """
+    model = load_model(model)
     return search_thresholds(model, Allowance(seconds=seconds))
 
 
@@ -96,23 +100,27 @@ def search_thresholds(model: SensorModel, allowance: Allowance) -> ThresholdAgen
     return curve.agent(0.0 if first < 0 else (first + last) / 2)
 
 
-def threshold_losses(model: SensorModel, thresholds: ArrayLike, *, above: int = 0, below: int = 1) -> list[Estimate]:
+def threshold_losses(model: ModelSource, thresholds: ArrayLike, *, above: int = 0, below: int = 1) -> list[Estimate]:
     """Return the average loss at each threshold."""
+    model = load_model(model)
     agents = [ThresholdAgent(threshold, above=above, below=below) for threshold in np.ravel(thresholds)]
     return [evaluate(model, agent) for agent in agents]
 
 
-def has_unique_invariant_measure(model: SensorModel, agent: AgentLike) -> bool:
+def has_unique_invariant_measure(model: ModelSource, agent: AgentLike) -> bool:
     """Return whether a memoryless agent's long run in the special case is the same from every start.
 
     By Zhao's Lemmas 4.4 to 4.7 it is, unless the agent keeps sensor 0 on the whole orbit of 0 and sensor 1 on
     the whole orbit of 1. No threshold does that. The lemmas need a, b, p and q strictly between 0 and 1.
     """
+    model = load_model(model)
     case = special_case(model)
     if not all(0 < value < 1 for value in (case.a, case.b, case.p, case.q)):
         raise ValueError("the lemmas need a, b, p and q strictly between 0 and 1")
     for certain, kept in zip(([0, 1], [1, 0]), case.sensors, strict=True):
-        visited = visits_of(model.replace(start=certain), agent, Allowance())
+        binding = bind(model.replace(start=certain), agent)
+        check_sees_belief(binding)
+        visited = visits_of(binding, Allowance())
         if visited is None:
             raise ValueError("the orbits are too long to enumerate")
         if (visited.sensors[visited.weights > 0] != kept).any():

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmm_sched_env import SensorModel, belief
+from hmm_sched_env import SensorModel, belief, load_model
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.checks import as_count, as_floats
 from hmm_sched_env.model.objective import entropy
-from hmm_sched_env.model.sensor_model import check_model
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.tasks.loading import ModelSource
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,10 @@ def _as_rows(z: ArrayLike) -> FloatArray:
     return np.column_stack([values, 1 - values])
 
 
-def special_case(model: SensorModel) -> SpecialCase:
+def special_case(model: ModelSource) -> SpecialCase:
     """Recognise the special case from a model's matrices, in any order of sensors and readings, or say why not."""
-    if (reason := why_not_special(model)) is not None:
+    model = load_model(model)
+    if (reason := _why_not_special(model)) is not None:
         raise ValueError(f"the model is not the two-state special case: {reason}")
     first, second = _roles(model)[0]
     m0, m1 = model.sensors[first].matrix, model.sensors[second].matrix
@@ -104,9 +106,11 @@ def special_case(model: SensorModel) -> SpecialCase:
     return SpecialCase(model, float(a), float(b), float(p), float(q), (first, second))
 
 
-def why_not_special(model: SensorModel) -> str | None:
-    """Return what keeps a model out of the special case, or None."""
-    check_model(model)
+def is_special(problem: Problem) -> bool:
+    return isinstance(problem, SensorModel) and _why_not_special(problem) is None
+
+
+def _why_not_special(model: SensorModel) -> str | None:
     if (model.n_states, model.n_sensors) != (2, 2):
         return f"it has {model.n_states} states and {model.n_sensors} sensors, not 2 and 2"
     if any(sensor.n_readings != 2 for sensor in model.sensors):

@@ -21,10 +21,11 @@ def compare(
     source: o.Model,
     train: Annotated[list[str] | None, Option(metavar="ALGORITHM", help="Also train ppo, dqn or fitted.")] = None,
     agents: o.Agents = None,
+    envs: o.Envs = None,
     vecnormalize: o.VecNormalize = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Save the table as a picture.")] = None,
-    observation: o.Observation = "belief",
-    history: Annotated[int, Option(help="The steps of readings that your agents see.")] = 1,
+    observation: o.Observation = None,
+    history: Annotated[int | None, Option(help="The steps of readings that your agents see.")] = None,
     assumed: Annotated[str | None, Option(metavar="FILE", help="The model that the agents' filter runs on.")] = None,
     parameters: o.Parameters = None,
     objective: o.Objective = None,
@@ -32,7 +33,6 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Rank the optimum, the baselines and your agents by average loss."""
-    from hmm_sched_env import Fleet
     from hmm_sched_experiments import comparison, policies
 
     o.check_outputs([source, assumed or source, *(agents or []), *(vecnormalize or [])], plot=plot)
@@ -40,7 +40,7 @@ def compare(
     with keeping_stdout_clean():
         table = comparison.compare(
             model,
-            o.open_agents(agents, vecnormalize),
+            o.open_agents(agents, vecnormalize, envs),
             train=train or (),
             seed=seed,
             observation=observation,
@@ -53,7 +53,7 @@ def compare(
 
         save_figure(comparison_figure(model, table), plot)
     records, sensors = table.to_dict("records"), policies.sensors_in(table)
-    goal = (model.kinds[0] if isinstance(model, Fleet) else model).objective
+    goal = model.kinds[0].objective
     for row in records:
         row["sensor_share"] = [row.pop(f"share:{name}") for name in sensors]
     note = policies.why_the_long_run_is_certain(model)
@@ -62,11 +62,23 @@ def compare(
         return print_json({**about, "agents": records, "note": note})
     optimum = next(row for row in records if row["name"] == "optimal")
     has_threshold = "gap_to_threshold" in table
-    measure = str(goal).replace("_", " ") + " plus cost" * bool(model.costs.any())
-    measure = "loss of a member" if isinstance(model, Fleet) else measure
-    say(f"{model.name or source}: average {measure}" + f", with filters that assume {assumed}" * bool(assumed), "")
+    measure = str(goal).replace("_", " ")
+    if model.n_members > 1:
+        measure = "loss of a member"
+    elif model.costs.any():
+        measure += " plus cost"
+    filters = f", with filters that assume {assumed}" if assumed else ""
+    say(f"{model.name or source}: average {measure}{filters}", "")
     print_table(
-        ["agent", ">loss", ">bound", "kind", ">vs optimum", *[">vs threshold"] * has_threshold, "sensor use"],
+        [
+            "agent",
+            ">loss",
+            ">bound",
+            "kind",
+            ">vs optimum",
+            *([">vs threshold"] if has_threshold else []),
+            "sensor use",
+        ],
         (
             [
                 f"{row['name']} ({row['setting']})" if row["setting"] else row["name"],

@@ -12,7 +12,7 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from hmm_sched_agents.agent import AgentLike
     from hmm_sched_env import SensorModel
-    from hmm_sched_env.model.fleet import Problem
+    from hmm_sched_env.model.problem import Problem
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A task's name, or a .json or .yaml model file.")]
 ModelOrScheduler = Annotated[str, Argument(metavar="MODEL", help="A task's name, a model file, or a scheduler file.")]
@@ -39,7 +39,15 @@ VecNormalize = Annotated[
         help="The saved VecNormalize of each .zip that was trained under one, in order. Loading it runs code.",
     ),
 ]
-Observation = Annotated[str, Option(metavar="WHAT", help="What a trained agent sees: belief or readings.")]
+Envs = Annotated[
+    list[str] | None,
+    Option(
+        "--env",
+        metavar="MODULE:FUNCTION",
+        help="Makes the environment, with its wrappers, that your agents act through. Give one, or one for each.",
+    ),
+]
+Observation = Annotated[str | None, Option(metavar="WHAT", help="What an agent sees: belief, or else readings.")]
 Seed = Annotated[int, Option(help="Fixes every random draw.")]
 Seconds = Annotated[float | None, Option(help="A cap on the time.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
@@ -68,8 +76,8 @@ def with_layout(command: Callable[..., None]) -> Callable[..., None]:
         command(**values, layout=layout)
 
     parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "layout"]
-    for key, (kind, metavar, text) in _LAYOUT.items():
-        annotation = Annotated[kind | None, Option(f"--{key.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
+    for key, (option_type, metavar, text) in _LAYOUT.items():
+        annotation = Annotated[option_type | None, Option(f"--{key.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
         parameters.append(inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -102,15 +110,21 @@ def open_problem(source: str, parameters: list[str] | None = None, objective: st
     return load_problem(source, **{"objective": objective, **parse_pairs(parameters)})
 
 
-def open_agents(sources: list[str] | None, normalisers: list[str] | None = None) -> dict[str, "AgentLike"]:
+def open_agents(
+    sources: list[str] | None, normalisers: list[str] | None = None, envs: list[str] | None = None
+) -> dict[str, "AgentLike"]:
     """Return the agents by their files' stems, or by what was typed where two stems are alike."""
-    from hmm_sched_experiments.user_code import is_reference, open_agent, with_normalisers
+    from hmm_sched_experiments.user_code import attach_normalisers, is_reference, open_agent, with_envs
 
+    if normalisers and envs:
+        raise ValueError("give --env or --vecnormalize; an environment's function can call VecNormalize.load itself")
     stems = {source: source if is_reference(source) else Path(source).stem for source in sources or []}
     agents = {
         stem if [*stems.values()].count(stem) == 1 else source: open_agent(source) for source, stem in stems.items()
     }
-    return with_normalisers(agents, normalisers) if normalisers else agents
+    if normalisers:
+        attach_normalisers(agents, normalisers)
+    return with_envs(agents, envs) if envs else agents
 
 
 def check_outputs(inputs: list[str | Path], *outputs: Path | None, plot: Path | None = None) -> None:

@@ -32,8 +32,8 @@ def plan(
         names = [found.model.sensor_names[sensor] for sensor in found.agent.turns]
         about = {"log": asdict(found.summary), "sensors": names, "cross_validated": found.cross_validated}
         return print_json({**about, "scores": found.scores.reset_index().to_dict("records"), "notes": found.notes})
-    kind = "Cross-validated" if found.cross_validated else "On the fitted rows"
-    say(found.summary, f"The plan reads {found.agent.describe(found.model)}. {kind}:", "")
+    basis = "Cross-validated" if found.cross_validated else "On the fitted rows"
+    say(found.summary, f"The plan reads {found.agent.describe(found.model)}. {basis}:", "")
     rows = (
         [name, percent(error), f"{log_loss:.4f}", f"{cost:.4g}", points(*gaps) if name != "plan" else ""]
         for name, error, log_loss, cost, *gaps in found.scores.itertuples()

@@ -37,8 +37,8 @@ def replay(
             from hmm_sched_experiments.plots.timelines import plot_timeline
 
             figure, (ax,) = panels(1, 1, 10, 2.8)
-            name, agent = next(iter(entrants.items()))
-            plot_timeline(model, recording.timeline(agent), ax=ax).set_title(plain(name), loc="left")
+            name, binding = next(iter(entrants.items()))
+            plot_timeline(model, recording.timeline(binding), ax=ax).set_title(plain(name), loc="left")
             save_figure(figure, plot)
     if as_json:
         return print_json({"log": asdict(recording.summary), "agents": table.to_dict("records")})

@@ -29,13 +29,14 @@ def solve(
 ) -> None:
     """Find the best agent, and bracket the optimum. Ctrl-C prints the best so far."""
     import hmm_sched_agents as library
-    from hmm_sched_env import Fleet
+    from hmm_sched_env import SensorModel
     from hmm_sched_env._support.limits import on_first_interrupt
     from hmm_sched_experiments import policies
 
     o.check_outputs([source], out, plot=plot)
     model = o.open_problem(source, parameters, objective)
-    if plot and isinstance(model, Fleet):
+    single = model if isinstance(model, SensorModel) else None
+    if plot and not single:
         raise ValueError("--plot draws the policy of a single model, and this is a fleet")
     if plot and budget is None and model.n_states not in (2, 3):
         raise ValueError(f"--plot draws a policy for 2 or 3 states, but the model has {model.n_states}")
@@ -47,36 +48,37 @@ def solve(
         use = library.evaluate(model, agent, seconds=0.3 if solution.timed_out else None)
     shares = policies.sensor_shares(model, use)
     intervals, note = [], None
-    if not isinstance(model, Fleet):
-        intervals = policies.policy_intervals(model, agent) if policies.has_intervals(model, agent) else []
-        note = None if solution.timed_out else policies.why_it_never_looks(model, use, budget)
-    if plot and not isinstance(model, Fleet):
+    if single:
+        intervals = policies.policy_intervals(single, agent) if policies.has_intervals(single, agent) else []
+        note = None if solution.timed_out else policies.why_it_never_looks(single, use, budget)
+    if plot and single:
         from hmm_sched_experiments.plots.agents import solution_figure
         from hmm_sched_experiments.plots.canvas import save_figure
 
-        save_figure(solution_figure(model, solution, use), plot)
+        save_figure(solution_figure(single, solution, use), plot)
     if as_json:
         bracket = {key: value for key, value in vars(solution).items() if key not in ("agent", "fingerprint")}
         bracket["simulated"] = solution.simulated and vars(solution.simulated)
         parts = {"uncertainty": use.uncertainty, "cost": use.cost, "sensor_share": use.sensor_share}
         return print_json({**bracket, **parts, "intervals": [each._asdict() for each in intervals], "note": note})
-    say(
-        f"The least {'average loss' if budget is None else f'uncertainty at a mean cost of {budget:g}'} "
-        f"is between {solution.low:.8f} and {solution.high:.8f} (gap {solution.high - solution.low:.1e}).",
-        ("Both ends are proven." if solution.certified else "The lower end is proven, and the upper end is simulated.")
-        + " The search was stopped early." * solution.timed_out,
-        f"Uncertainty {use.uncertainty:.4f}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
-        *filter(
-            None,
-            [
-                solution.simulated and f"The agent's simulated loss is {solution.simulated}.",
-                note,
-                out and f"Saved the agent to {out}.",
-            ],
-        ),
+    goal = "average loss" if budget is None else f"uncertainty at a mean cost of {budget:g}"
+    proof = (
+        "Both ends are proven." if solution.certified else "The lower end is proven, and the upper end is simulated."
     )
-    if intervals and not isinstance(model, Fleet):
+    say(
+        f"The least {goal} is between {solution.low:.8f} and {solution.high:.8f} "
+        f"(gap {solution.high - solution.low:.1e}).",
+        f"{proof} The search was stopped early." if solution.timed_out else proof,
+        f"Uncertainty {use.uncertainty:.4f}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
+    )
+    if solution.simulated:
+        say(f"The agent's simulated loss is {solution.simulated}.")
+    if note:
+        say(note)
+    if out:
+        say(f"Saved the agent to {out}.")
+    if intervals and single:
         say("")
-        rows = ([f"{low:.5f} to {high:.5f}", model.sensor_names[sensor]] for low, high, sensor in intervals)
-        print_table([f"belief in state {model.states[0]}", "sensor"], rows)
+        rows = ([f"{low:.5f} to {high:.5f}", single.sensor_names[sensor]] for low, high, sensor in intervals)
+        print_table([f"belief in state {single.states[0]}", "sensor"], rows)
     return None

@@ -25,7 +25,7 @@ def train(
     settings: Annotated[
         list[str] | None, Option("--setting", metavar="NAME=VALUE", help="One of SB3's settings, such as gamma=0.99.")
     ] = None,
-    observation: o.Observation = "belief",
+    observation: o.Observation = None,
     parameters: o.Parameters = None,
     objective: o.Objective = None,
     seed: o.Seed = 0,
@@ -37,7 +37,7 @@ def train(
 
     o.check_outputs([source], out)
     model = o.open_problem(source, parameters, objective)
-    own = {"steps": steps, "seconds": seconds, "seed": seed, "keep": keep, "observation": observation}
+    own = {"steps": steps, "seconds": seconds, "seed": seed, "keep": keep, "observation": observation or "belief"}
     with keeping_stdout_clean():
         agent = library.train(model, algorithm, **{**own, "tensorboard": tensorboard, **o.parse_pairs(settings)})
     if out:

@@ -1,1 +1,1 @@
-"""Tasks by agents by seeds: planning the runs, doing them anywhere, and keeping their results."""
+"""Tasks by agents by seeds: listing the runs, doing them anywhere, and keeping their results."""

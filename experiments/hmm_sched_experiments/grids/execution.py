@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 import hmm_sched_agents as agents
-from hmm_sched_agents.adapters import view_of, with_view
 from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.baselines.catalogue import make_baseline
+from hmm_sched_agents.binding import bind
+from hmm_sched_agents.evaluation.evaluate import evaluate_binding
+from hmm_sched_agents.inputs import inputs_as_asked
 from hmm_sched_agents.learning.training import ALGORITHMS, require_rl
 from hmm_sched_agents.solvers.regret import excess, quick_solution
 from hmm_sched_env import Estimate, SensorModel
-from hmm_sched_env.model.fleet import Problem
 from hmm_sched_env.model.model_files import model_to_data
-from hmm_sched_env.simulation.views import VIEW_OPTIONS, make_view
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.simulation.views import VIEW_OPTIONS
+from hmm_sched_experiments.grids.grid_files import Run
 from hmm_sched_experiments.grids.optima import agent_bytes, agent_from, estimate_to_data
-from hmm_sched_experiments.grids.plans import Run
 from hmm_sched_experiments.grids.sources import unpack
 
 DEFAULT_STEPS = 100_000  # the budget that a user's learner gets when the grid names none
@@ -38,11 +40,14 @@ def execute(run: Run, learner: bytes | None, solved: dict[str, Any]) -> dict[str
     if run.method in ("ppo", "dqn"):
         require_rl()  # so that the import is not timed
     began = time.perf_counter()
-    view = make_view(run.model, **{key: run.settings[key] for key in VIEW_OPTIONS if key in run.settings})
-    agent = _make_agent(run, view.assumed or run.model, learner and unpack(learner), solved)
-    agent, history = agent if isinstance(agent, tuple) else (agent, _checkpoints_of(agent))
+    shown = {key: run.settings[key] for key in VIEW_OPTIONS if key in run.settings}
+    known = inputs_as_asked(run.model, **shown).assumed or run.model
+    agent = _make_agent(run, known, learner and unpack(learner), solved)
+    agent, curve = agent if isinstance(agent, tuple) else (agent, _checkpoints_of(agent))
     seconds = time.perf_counter() - began
-    loss = agents.evaluate(run.model, with_view(run.model, agent, view), steps=run.evaluation_steps, seed=run.seed)
+    binding = bind(run.model, agent, **shown)
+    loss = evaluate_binding(binding, steps=run.evaluation_steps, seed=run.seed)
+    is_drawable = run.model.start.shape in [(2,), (3,)] and binding.inputs.filter_name == "true"
     optimum = Estimate(**solved["optimum"])
     versions = {package: metadata.version(package) for module, package in _LIBRARIES.items() if module in sys.modules}
     return {
@@ -55,12 +60,10 @@ def execute(run: Run, learner: bytes | None, solved: dict[str, Any]) -> dict[str
         "optimum": estimate_to_data(optimum),
         "regret": estimate_to_data(excess(loss, optimum)),
         "sensor_share": loss.sensor_share.tolist(),
-        "history": _curve(history),
+        "history": _curve(curve),
         "threshold": solved["threshold"],
         **({"agent_file": agent_bytes(agent)} if run.method in ALGORITHMS else {}),
-        "policy": _policy(run.model, agent)
-        if isinstance(run.model, SensorModel) and run.model.n_states in (2, 3) and not (view or view_of(agent))
-        else None,
+        "policy": _policy(binding.model, agent) if is_drawable else None,
     }
 
 
@@ -77,15 +80,15 @@ def _make_agent(run: Run, model: Problem, learner: Any, solved: dict[str, Any]) 
 
 
 def _checkpoints_of(agent: Any) -> list[agents.Checkpoint]:
-    history = getattr(agent, "history", None)
-    return [each for each in history if isinstance(each, agents.Checkpoint)] if isinstance(history, list) else []
+    curve = getattr(agent, "history", None)
+    return [each for each in curve if isinstance(each, agents.Checkpoint)] if isinstance(curve, list) else []
 
 
-def _curve(history: Any) -> list[dict[str, float]]:
+def _curve(curve: Any) -> list[dict[str, float]]:
     """Return a learning curve that is given as checkpoints, or as pairs of steps and average loss."""
     points = (
         each if isinstance(each, agents.Checkpoint) else agents.Checkpoint(int(each[0]), 0, float(each[1]))
-        for each in history
+        for each in curve
     )
     return [asdict(point) for point in points]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import hmm_sched_agents as agents
 from hmm_sched_agents.solvers.regret import quick_solution, shipped_optimum, tightest
-from hmm_sched_agents.two_state.theory import why_not_special
-from hmm_sched_env import Estimate, Fleet
-from hmm_sched_env.model.fleet import Problem
+from hmm_sched_agents.two_state.theory import is_special
+from hmm_sched_env import Estimate, load_model
+from hmm_sched_env.model.problem import Problem
 
 
 def solve_task(model: Problem, seconds: float | None, keeps_agent: bool) -> dict[str, Any]:
@@ -19,8 +19,8 @@ def solve_task(model: Problem, seconds: float | None, keeps_agent: bool) -> dict
         solution = agents.solve(model, tol=1e-6, seconds=seconds) if seconds else quick_solution(model)
         optimum = optimum or tightest(solution)
         found |= {"agent_file": agent_bytes(solution.agent)} if keeps_agent else {}
-    if not isinstance(model, Fleet) and why_not_special(model) is None:
-        best = agents.optimal_threshold(model)
+    if is_special(model):
+        best = agents.optimal_threshold(load_model(model))
         found["threshold"] = {"at": min(best.threshold, 2.0), "loss": agents.evaluate(model, best).value}
     return found | {"optimum": estimate_to_data(optimum)}
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hmm_sched_env._support.files import PathLike, blaming, check_format, read_document
 from hmm_sched_env._support.writing import write_atomically
-from hmm_sched_experiments.grids.plans import Run, read_grid
+from hmm_sched_experiments.grids.grid_files import Run, read_grid
 
 FORMAT = 1
 COLUMNS = [
@@ -18,7 +18,7 @@ COLUMNS = [
 ]
 
 
-def write_plan(folder: Path, runs: Sequence[Run]) -> None:
+def write_manifest(folder: Path, runs: Sequence[Run]) -> None:
     _write(folder / "grid.json", {"runs": [_identity(run) for run in runs]})
 
 
@@ -60,16 +60,16 @@ def read_result(folder: Path, key: str) -> dict[str, Any]:
 
 
 def read_results(source: PathLike) -> list[dict[str, Any]]:
-    """Return every planned run of a results folder or a grid file, with its result."""
+    """Return every run of a results folder or a grid file, with its result."""
     if Path(source).is_dir():
         folder = Path(source)
         with blaming(folder / "grid.json"):
-            check_format(plan := read_document(folder / "grid.json"), FORMAT)
-        planned = plan["runs"]
+            check_format(manifest := read_document(folder / "grid.json"), FORMAT)
+        identities = manifest["runs"]
     else:
         runs, folder = read_grid(source)
-        planned = [_identity(run) for run in runs]
-    return [read_result(folder, run["key"]) | run for run in planned]
+        identities = [_identity(run) for run in runs]
+    return [read_result(folder, run["key"]) | run for run in identities]
 
 
 def load_results(source: PathLike) -> pd.DataFrame:

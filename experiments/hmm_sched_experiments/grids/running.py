@@ -17,16 +17,16 @@ from hmm_sched_env._support.checks import as_count, printable, quoted
 from hmm_sched_env._support.files import PathLike
 from hmm_sched_env._support.progress import working
 from hmm_sched_experiments.grids.execution import execute
+from hmm_sched_experiments.grids.grid_files import Run, read_grid
 from hmm_sched_experiments.grids.optima import solve_task
-from hmm_sched_experiments.grids.plans import Run, read_grid
 from hmm_sched_experiments.grids.report import write_report
 from hmm_sched_experiments.grids.results import (
     read_optimum,
     read_result,
     read_results,
     results_table,
+    write_manifest,
     write_optimum,
-    write_plan,
     write_result,
 )
 from hmm_sched_experiments.grids.workers import call_in_child, stop_children
@@ -55,7 +55,7 @@ def run_grid(
     folder = folder if out is None else Path(out)
     if Path(path).resolve() == (folder / "grid.json").resolve():
         raise ValueError("the results folder's grid.json would overwrite the grid file; choose another folder")
-    write_plan(folder, runs)
+    write_manifest(folder, runs)
     distinct = sorted({run.key: run for run in runs}.values(), key=lambda run: run.seed)
     pending = [run for run in distinct[index::count] if read_result(folder, run.key)["status"] != "done"]
     with working("Grid") as status:

@@ -25,7 +25,7 @@ def read_for(model: SensorModel, source: LogSource, **layout: Any) -> tuple[pd.D
     known = [*model.states, *(name for sensor in model.sensors for name in sensor.readings or ())]
     layout["missing"] = [*(model.missing or ()), *as_texts(layout.get("missing"))]
     layout["keep"] = [*known, *as_texts(layout.get("keep"))]
-    log = read_log(source, [model.sensor_names[index] for index in model.looks], **layout)
+    log = read_log(source, [model.sensor_names[index] for index in model.active_sensors], **layout)
     with naming_the_line(log):
         return log, readings_of(model.sensors, log)
 

@@ -1,6 +1,5 @@
 """Agents run over a recorded log, each seeing only the column that it chose."""
 
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,20 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmm_sched_agents import Agent, Scheduler, baseline_agents, solve
-from hmm_sched_agents.agent import AgentLike, cycle_of
+from hmm_sched_agents import Scheduler, baseline_agents, solve
+from hmm_sched_agents.abilities import Playable
+from hmm_sched_agents.agent import AgentLike
+from hmm_sched_agents.binding import Binding, bind
 from hmm_sched_agents.budget import cheapest
-from hmm_sched_agents.driver import check_sensor
 from hmm_sched_agents.playback import make_tape
-from hmm_sched_agents.registry import is_ours
 from hmm_sched_agents.solvers.regret import QUICK_WORK
 from hmm_sched_env import SensorModel, filter_beliefs, load_model, smooth_beliefs
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.files import blaming
 from hmm_sched_env._support.progress import working
 from hmm_sched_env.inference.readings import NOT_READ, RowError
 from hmm_sched_env.model.objective import entropy
 from hmm_sched_env.tasks.loading import ModelSource
-from hmm_sched_experiments.comparison import check_own_agents, describe, with_own
+from hmm_sched_experiments.comparison import with_own
 from hmm_sched_experiments.logs.cells import as_name
 from hmm_sched_experiments.logs.coding import indices_of, logged_steps, naming_the_line, read_for
 from hmm_sched_experiments.logs.fitting import UNLABELLED
@@ -53,17 +53,13 @@ class Recording:
                 self._labels = self._code_labels(self._log[label])[self._rows]
         self._labelled = np.flatnonzero(self._labels >= 0)
 
-    def play(self, agent: Any) -> Played:
-        if not is_ours(agent):
-            return self._scheduled(agent)
-        if agent.budget is None and (cycle := cycle_of(agent)):
-            check_sensor(max(cycle), self.model.n_sensors)
-            return self._filtered(np.array(cycle)[self._steps[self._rows] % len(cycle)])
-        if agent.budget is None and agent.is_blind:
-            return self._filtered(copy.deepcopy(agent).choose(np.empty((len(self._rows), 0))))
-        agent.check_fits(self.model)
-        tape = make_tape(self.model, self._readings, self._steps == 0, self._is_logged)
-        return (tape.sensors[self._rows], tape.beliefs[self._rows]) if agent.play(tape) else self._scheduled(agent)
+    def play(self, binding: Binding) -> Played:
+        """Return what an agent does on the log: compiled if it can be, and else step by step through a `Scheduler`."""
+        if playable := binding.ability(Playable):
+            tape = make_tape(self.model, self._readings, self._steps == 0, self._is_logged, binding.new_cap())
+            if playable.play(tape):
+                return tape.sensors[self._rows], tape.beliefs[self._rows]
+        return self._scheduled(Scheduler(self.model, binding))
 
     def timers_like(self, sensors: IntArray) -> list[Played]:
         """Return, in several phases, the timer that uses each sensor as often as `sensors` does."""
@@ -90,8 +86,8 @@ class Recording:
         ]
         return block_bootstrap(errors[0] - np.mean(errors[1:], axis=0), self._labels[self._labelled])
 
-    def timeline(self, agent: AgentLike) -> pd.DataFrame:
-        sensors, beliefs = self.play(agent)
+    def timeline(self, binding: Binding) -> pd.DataFrame:
+        sensors, beliefs = self.play(binding)
         table = pd.DataFrame(beliefs, self._log.index[self._rows], [f"belief:{name}" for name in self.model.states])
         table.insert(0, "sensor", pd.Categorical.from_codes(sensors, self.model.sensor_names))
         if self._label_names is not None:
@@ -100,7 +96,7 @@ class Recording:
 
     def _score(self, sensors: IntArray, beliefs: FloatArray) -> dict[str, float]:
         uses = np.bincount(sensors, minlength=self.model.n_sensors)
-        looks = uses[list(self.model.looks)].sum()
+        looks = uses[list(self.model.active_sensors)].sum()
         scores = {"looks": looks, "look_rate": looks / len(sensors), "cost": self.model.costs @ uses / len(sensors)}
         scores["entropy"] = entropy(beliefs).mean()
         scores["loss"] = self.model.objective.value(beliefs).mean() + scores["cost"]
@@ -117,10 +113,9 @@ class Recording:
     def _chances(self, beliefs: FloatArray) -> FloatArray:
         return beliefs.take(self._labelled, axis=0) @ self._meanings
 
-    def _scheduled(self, agent: AgentLike) -> Played:
+    def _scheduled(self, scheduler: Scheduler) -> Played:
         sensors = np.empty(len(self._rows), np.int64)
         beliefs = np.empty((len(self._rows), self.model.n_states))
-        scheduler = Scheduler(self.model, agent)
         last = -1
         with naming_the_line(self._log):
             for k, (row, step) in enumerate(zip(self._rows.tolist(), self._steps[self._rows].tolist(), strict=True)):
@@ -190,7 +185,8 @@ def replay_timeline(
     model: ModelSource, path: LogSource, agent: AgentLike, *, label: str | None = None, **layout: Any
 ) -> pd.DataFrame:
     """Return one agent's `sensor`, `belief:<state>` and `label` at each logged step. It takes what `replay` takes."""
-    return Recording(model_and_saved_agent(model)[0], path, label, layout).timeline(agent)
+    model = model_and_saved_agent(model)[0]
+    return Recording(model, path, label, layout).timeline(bind(model, agent))
 
 
 def model_and_saved_agent(source: ModelSource) -> tuple[SensorModel, dict[str, AgentLike]]:
@@ -201,26 +197,33 @@ def model_and_saved_agent(source: ModelSource) -> tuple[SensorModel, dict[str, A
 
 def replay_entrants(
     model: SensorModel, own: Mapping[str, AgentLike], saved: Mapping[str, AgentLike], budget: float | None
-) -> dict[str, AgentLike]:
+) -> dict[str, Binding]:
     """Return a scheduler file's agent and the user's, the optimal one and, without a budget, the baselines."""
-    check_own_agents(model, own)
-    own = {**saved, **with_own(own, saved)}
-    if budget is not None:
-        return with_own(own, {"optimal": solve(model, budget=budget, work=2 * QUICK_WORK).agent})
-    if any(map(_has_budget, saved.values())):
-        return dict(own)
-    return with_own(own, {"optimal": solve(model, work=QUICK_WORK).agent, **baseline_agents(model)})
 
-
-def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataFrame:
-    rows: list[dict[str, Any]] = []
-    never = recording.never_looking() if any(map(_has_budget, agents.values())) else None
-    with working("Replaying") as status:
+    def bound(agents: Mapping[str, AgentLike]) -> dict[str, Binding]:
+        bindings = {}
         for name, agent in agents.items():
+            with blaming(name):
+                bindings[name] = bind(model, agent).on_real_sensors()
+        return bindings
+
+    given = bound({**saved, **with_own(own, saved)})
+    if budget is not None:
+        return with_own(given, bound({"optimal": solve(model, budget=budget, work=2 * QUICK_WORK).agent}))
+    if any(given[name].budget is not None for name in saved):
+        return given
+    return with_own(given, bound({"optimal": solve(model, work=QUICK_WORK).agent, **baseline_agents(model)}))
+
+
+def score_all(recording: Recording, entrants: Mapping[str, Binding]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = []
+    never = recording.never_looking() if any(each.budget is not None for each in entrants.values()) else None
+    with working("Replaying") as status:
+        for name, binding in entrants.items():
             status.detail = name
-            played = recording.play(agent)
-            rows.append({"name": name, "setting": describe(recording.model, agent), **recording.score(played)})
-            if never and _has_budget(agent):
+            played = recording.play(binding)
+            rows.append({"name": name, "setting": binding.describe(), **recording.score(played)})
+            if never and binding.budget is not None:
                 timers = recording.timers_like(played[0])
                 for key, rivals in [("error_vs_timer", timers), ("error_vs_never", [never])]:
                     rows[-1] |= zip(
@@ -231,7 +234,3 @@ def score_all(recording: Recording, agents: Mapping[str, AgentLike]) -> pd.DataF
     table = pd.DataFrame(rows).round({"looks": 0}).astype({"looks": int})
     table.attrs["summary"] = recording.summary
     return table
-
-
-def _has_budget(agent: AgentLike) -> bool:
-    return isinstance(agent, Agent) and agent.budget is not None

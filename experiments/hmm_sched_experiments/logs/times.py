@@ -126,10 +126,10 @@ def _from_text(column: Column, starts: BoolArray, knows_zone: bool) -> pd.Dateti
 
 
 def _from_iso(text: pa.ChunkedArray) -> pd.DatetimeIndex | None:
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+    for timestamp in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         with contextlib.suppress(pa.ArrowInvalid):
-            text[:10].cast(kind)
-            return pd.DatetimeIndex(text.cast(kind).to_pandas())
+            text[:10].cast(timestamp)
+            return pd.DatetimeIndex(text.cast(timestamp).to_pandas())
     return None
 
 

@@ -10,7 +10,8 @@ from matplotlib.ticker import EngFormatter
 
 from hmm_sched_agents import Checkpoint, Evaluation, Solution
 from hmm_sched_env import SensorModel
-from hmm_sched_env.model.fleet import Fleet, Problem
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.tasks.loading import ProblemSource, load_problem
 from hmm_sched_experiments.plots.beliefs import plot_policy
 from hmm_sched_experiments.plots.canvas import GREY, axes, colour, panels, plain, sensor_colours
 from hmm_sched_experiments.policies import sensors_in, trade_off
@@ -39,13 +40,14 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_sensor_use(model: Problem, table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def plot_sensor_use(model: ProblemSource, table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw each agent's share of steps on each sensor, from a `compare` table."""
+    model = load_problem(model)
     ax = axes(ax, height=1.2 + 0.28 * len(table))
     rows = np.arange(len(table))
     left = np.zeros(len(table))
     names = sensors_in(table)
-    shades = [colour(k) for k in range(len(names))] if isinstance(model, Fleet) else sensor_colours(model)
+    shades = sensor_colours(model)
     for name, shade in zip(names, shades, strict=True):
         ax.barh(rows, table[f"share:{name}"], 0.7, left=left, color=shade, label=plain(name))
         left = left + table[f"share:{name}"].to_numpy()

@@ -5,16 +5,18 @@ from matplotlib.axes import Axes
 
 from hmm_sched_agents import Measure, invariant_measure
 from hmm_sched_agents.agent import AgentLike
-from hmm_sched_env import SensorModel
+from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env.tasks.loading import ModelSource
 from hmm_sched_experiments.plots.canvas import BLUE, axes, plain, sensor_colours
 
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
 _BINS = 400
 
 
-def plot_policy(model: SensorModel, agent: AgentLike | Measure, *, ax: Axes | None = None) -> Axes:
+def plot_policy(model: ModelSource, agent: AgentLike | Measure, *, ax: Axes | None = None) -> Axes:
     """Draw the beliefs that an agent visits, coloured by the sensor that it picks, for two or three states."""
+    model = load_model(model)
     _check_drawable(model)
     measure = agent if isinstance(agent, Measure) else invariant_measure(model, agent, samples=60_000)
     ax = _draw(model, measure, measure.sensors, sensor_colours(model), [plain(name) for name in model.sensor_names], ax)
@@ -27,8 +29,9 @@ def plot_policy(model: SensorModel, agent: AgentLike | Measure, *, ax: Axes | No
     return ax
 
 
-def plot_measure(model: SensorModel, measure: Measure, *, ax: Axes | None = None) -> Axes:
+def plot_measure(model: ModelSource, measure: Measure, *, ax: Axes | None = None) -> Axes:
     """Draw a law of the belief, for two or three states."""
+    model = load_model(model)
     _check_drawable(model)
     return _draw(model, measure, np.zeros_like(measure.sensors), [BLUE], [""], ax)
 

@@ -1,6 +1,7 @@
 """Figures, colours and labels."""
 
 import io
+import itertools
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from hmm_sched_env import SensorModel
 from hmm_sched_env._support.checks import listed, printable
 from hmm_sched_env._support.files import PathLike
 from hmm_sched_env._support.writing import write_atomically
+from hmm_sched_env.model.problem import Problem
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#e69f00", "#009e73", "#9aa0a6"
 _PALETTE = (BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", "#7f3c8d", "#b5a800")  # after Okabe and Ito
@@ -39,9 +40,12 @@ def colour(index: int) -> str:
     return _PALETTE[index % len(_PALETTE)]
 
 
-def sensor_colours(model: SensorModel) -> list[str]:
-    looks = iter(range(model.n_sensors))
-    return ["#d3d6da" if sensor.is_sleep else colour(next(looks)) for sensor in model.sensors]
+def sensor_colours(problem: Problem) -> list[str]:
+    """Return a colour for each distinct name of a sensor, which is a pale grey for sleep."""
+    sensors = zip(problem.kind_of[problem.owners], problem.own_indices, strict=True)
+    is_sleep = {(sensor := problem.kinds[kind].sensors[index]).name: sensor.is_sleep for kind, index in sensors}
+    indices = itertools.count()
+    return ["#d3d6da" if each else colour(next(indices)) for each in is_sleep.values()]
 
 
 def plain(text: object) -> str:
@@ -51,17 +55,17 @@ def plain(text: object) -> str:
 
 
 def image_format(path: PathLike) -> str:
-    kind = Path(path).suffix.lower().lstrip(".")
-    if kind not in FigureCanvasBase.get_supported_filetypes():
+    file_format = Path(path).suffix.lower().lstrip(".")
+    if file_format not in FigureCanvasBase.get_supported_filetypes():
         raise ValueError(f"{printable(path)}: a plot's name must end in one of {listed(['.png', '.svg', '.pdf'])}")
-    return kind
+    return file_format
 
 
-def image_bytes(figure: Any, kind: str = "png", dpi: int = 130) -> bytes:
+def image_bytes(figure: Any, file_format: str = "png", dpi: int = 130) -> bytes:
     image = io.BytesIO()
     with mpl.rc_context({"svg.hashsalt": "hmm-sched"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(image, format=kind, dpi=dpi)
+        figure.savefig(image, format=file_format, dpi=dpi)
     return image.getvalue()
 
 

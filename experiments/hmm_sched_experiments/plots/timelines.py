@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hmm_sched_env import SensorModel
+from hmm_sched_env import load_model
+from hmm_sched_env.tasks.loading import ModelSource
 from hmm_sched_experiments.plots.canvas import BLUE, axes, colour, plain, sensor_colours
 
 
-def plot_timeline(model: SensorModel, timeline: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def plot_timeline(model: ModelSource, timeline: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw one agent's `replay_timeline`: its belief, its looks, and the label where there is one."""
+    model = load_model(model)
     ax = axes(ax, 9, 2.6)
     steps = np.arange(len(timeline))
     shown = [1] if model.n_states == 2 else range(min(model.n_states, 8))

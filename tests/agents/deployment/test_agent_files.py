@@ -36,7 +36,7 @@ def test_every_agent_loads_and_acts_as_it_was_saved(kind, tmp_path):
     copies = hs.load_agent(tmp_path / "agent"), pickle.loads(pickle.dumps(agent))
     expected = agent.predict(beliefs)[0]
     for each in copies:
-        assert type(each) is agent_files._KINDS[kind] and np.array_equal(each.predict(beliefs)[0], expected)
+        assert type(each) is agent_files._CLASSES[kind] and np.array_equal(each.predict(beliefs)[0], expected)
         assert getattr(each, "history", None) == getattr(agent, "history", None)
 
 

@@ -1,8 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
+from small_fleets import channel, tiny_members
 
+import hmm_sched_agents as agents
 from hmm_sched_agents import AlternatingAgent, FixedAgent, GreedyAgent, RandomAgent, Scheduler, rollout
-from hmm_sched_env import SensorModel, filter_beliefs, load_model
+from hmm_sched_env import Fleet, SensorModel, filter_beliefs, load_fleet, load_model
 
 OFFICE = load_model("office")
 
@@ -64,3 +68,26 @@ def test_a_loaded_scheduler_goes_on_as_the_saved_one(agent, has_chosen, tmp_path
         assert scheduler.choose() == twin.choose() and np.array_equal(scheduler.belief, twin.belief)
         scheduler.observe(0)
         twin.observe(0)
+
+
+def test_agents_and_schedulers_survive_a_file(tmp_path):
+    fleet = Fleet([*tiny_members(5), channel(0.1, 0.2)], 2)
+    for agent in agents.baseline_agents(fleet, seconds=1).values():
+        scheduler = agents.Scheduler(fleet, agent)
+        scheduler.observe(dict.fromkeys(scheduler.choose(), 1))
+        scheduler.save(tmp_path / "s")
+        twin = agents.Scheduler.load(tmp_path / "s")
+        for reading in itertools.islice(itertools.cycle([0, 1, 1]), 9):
+            assert twin.choose() == scheduler.choose()
+            for each in (twin, scheduler):
+                each.observe(dict.fromkeys(each.choose(), reading))
+        assert np.array_equal(twin.belief, scheduler.belief)
+
+
+def test_a_skip_withdraws_a_pending_choice():
+    fleet = load_fleet("fleet-channels")
+    asked, unasked = (agents.Scheduler(fleet, agents.RoundRobinAgent(fleet)) for _ in range(2))
+    asked.choose()
+    asked.skip(3)
+    unasked.skip(3)
+    assert asked.choose() == unasked.choose()

@@ -1,4 +1,3 @@
-import itertools
 import math
 
 import gymnasium as gym
@@ -16,7 +15,7 @@ from hmm_sched_agents import (
     ThresholdAgent,
     evaluate,
 )
-from hmm_sched_env import SensorModel, load_model, random_model, two_state_model
+from hmm_sched_env import load_model, two_state_model
 
 CASES = reference("two_state")["cases"]
 
@@ -56,30 +55,6 @@ def test_with_two_closed_classes_the_loss_depends_on_the_start():
     assert all(hs.has_unique_invariant_measure(model, ThresholdAgent(c, above=1, below=0)) for c in (0, 0.5, math.inf))
 
 
-@pytest.mark.parametrize("parameters", list(itertools.product([0, 1], [0, 0.6, 1], [0, 0.3, 1], [0, 1])))
-def test_parameters_of_exactly_0_or_1_work(parameters):
-    model = two_state_model(*parameters)
-    best = evaluate(model, hs.optimal_threshold(model))
-    mean, error = plain_average_loss(model, Eq114Agent(model), runs=50, steps=200)
-    assert best.certified and best.low <= evaluate(model, Eq114Agent(model)).value == pytest.approx(mean, abs=5 * error)
-
-
-@pytest.mark.parametrize("make", [hs.optimal_threshold, Eq114Agent])
-def test_the_special_case_is_told_from_the_matrices(make):
-    model = two_state_model(0.9, 0.6, 0.3, 0.7)
-    shuffled = SensorModel(model.transition, [sensor.matrix[:, ::-1] for sensor in model.sensors[::-1]])
-    assert evaluate(shuffled, make(shuffled)).value == pytest.approx(evaluate(model, make(model)).value, abs=1e-10)
-    others = [
-        load_model("office"),
-        random_model(2, 2, 2, seed=0),
-        model.replace(costs=[0, 1]),
-        model.replace(objective="error"),
-    ]
-    for other, reason in zip(others, ["5 sensors", "only state 1", "costs", "objective"], strict=True):
-        with pytest.raises(ValueError, match=reason):
-            make(other)
-
-
 @pytest.mark.parametrize("objective", ["entropy", "estimation_entropy", "error"])
 @pytest.mark.parametrize("cycle", [(1,), (0, 2, 0, 0), (0, 1, 2), (2, 2, 1)])
 def test_a_schedule_is_certified_and_agrees_with_the_hidden_chain(cycle, objective):
@@ -90,22 +65,6 @@ def test_a_schedule_is_certified_and_agrees_with_the_hidden_chain(cycle, objecti
     assert loss.cost == pytest.approx(np.mean([[0, 0.1, 0.5][sensor] for sensor in cycle]))
     mean, error = plain_average_loss(model.replace(costs=[0, 0, 0]), AlternatingAgent(cycle))
     assert loss.uncertainty == pytest.approx(mean, abs=4 * error)
-
-
-def test_on_office_greedy_never_looks_and_the_best_timer_reads_light():
-    model = load_model("office")
-    greedy, timer = evaluate(model, GreedyAgent(model)), hs.best_timer(model)
-    assert (round(greedy.value, 3), greedy.sensor_share[0]) == (0.517, 1)
-    assert timer.sensors == (3, *[0] * 6) and round(evaluate(model, timer).value, 3) == 0.177
-
-
-@pytest.mark.parametrize("name", ["drill-wear", "aircraft", "channels-3"])
-def test_baselines_agree_with_the_reference_simulations(name):
-    model, expected = load_model(name), reference("tasks")["tasks"][name]
-    for key, agent in [("greedy", GreedyAgent(model)), ("round_robin", AlternatingAgent(range(model.n_sensors)))]:
-        loss = evaluate(model, agent)
-        assert loss.value == pytest.approx(expected[key]["value"], abs=4 * expected[key]["se"] + loss.width)
-    assert evaluate(model, hs.tuned_greedy(model)).value < 1.01 * expected["rescaled_greedy"]["value"]
 
 
 def test_only_agents_known_to_be_memoryless_are_certified():
@@ -161,12 +120,6 @@ def test_an_agent_that_picks_a_missing_sensor_is_refused(run, agent):
         run(two_state_model(), agent)
 
 
-def test_a_cycles_phase_travels_in_state_and_restarts_with_the_episode():
-    agent, beliefs = AlternatingAgent([2, 0, 1]), np.full((2, 2), 0.5)
-    _, state = agent.predict(beliefs)
-    assert agent.predict(beliefs, state, np.array([False, True]))[0].tolist() == [0, 2]
-
-
 def test_the_invariant_measure_is_a_fixed_point_with_the_stationary_mean():
     model, agent = two_state_model(0.9, 0.8, 0.6, 0.65), ThresholdAgent(0.5)
     law = hs.invariant_measure(model, agent)
@@ -176,17 +129,6 @@ def test_the_invariant_measure_is_a_fixed_point_with_the_stationary_mean():
     noisy = load_model("drill-wear")
     sample = hs.invariant_measure(noisy, FixedAgent(1))
     assert not sample.exact and sample.weights @ sample.points == pytest.approx(noisy.start, abs=0.01)
-
-
-def test_the_special_cases_theory_matches_the_thesis():
-    case, z = hs.special_case(two_state_model()), np.linspace(0, 1, 7)
-    assert case.r0(z) == pytest.approx((6 * z + 2) / (3 * z + 6)) and case.r1(z) == pytest.approx(
-        (3 * z + 1) / (9 - 3 * z)
-    )
-    assert (case.autocorrelation, *case.fixed_points) == pytest.approx((0.6, (2 / 3) ** 0.5, 1 - (2 / 3) ** 0.5))
-    assert case.orbit(0, 2, threshold=0.5) == pytest.approx([0, 1 / 9, 2 / 13])
-    losses = [loss.value for loss in hs.threshold_losses(case.model, [0.19, 0.5, 0.81, 1, math.inf])]
-    assert losses == pytest.approx([0.384085391] * 3 + [0.404084, 0.420658], abs=1e-6)
 
 
 def test_a_random_policy_that_claims_to_be_memoryless_is_caught():

@@ -196,11 +196,3 @@ def test_a_subclass_does_not_inherit_the_solvers_proof():
             return np.minimum(super().choose(beliefs), 1)
 
     assert hs.evaluate(model, Lazy(**agent.arguments()), memoryless=True, steps=100_000).low > agent.high + 0.01
-
-
-@pytest.mark.parametrize(
-    "function", [hs.solve, hs.optimal_loss, hs.baseline_agents, hs.best_timer, hs.GreedyAgent, hs.optimal_threshold]
-)
-def test_a_name_in_place_of_a_model_is_explained(function):
-    with pytest.raises(ValueError, match="load_model"):
-        function("office")

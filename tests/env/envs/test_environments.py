@@ -11,7 +11,6 @@ from gymnasium.vector import AutoresetMode
 from oracles import plain_uncertainty, plain_update, python
 
 from hmm_sched_env import load_model, random_model, save_model, task_names
-from hmm_sched_env._numerics.sampling import draw, make_sampler
 from hmm_sched_env.model.model_files import model_to_data
 from hmm_sched_env.tasks import environment_id
 
@@ -157,16 +156,6 @@ def test_specs_survive_json(tmp_path):
     ]
     for env in [*map(gym.make, IDS), gym.make("HMMSched/RadarRing-v0", cells=32), *customs]:
         assert gym.make(EnvSpec.from_json(env.spec.to_json())).unwrapped.model == env.unwrapped.model
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_sampler_is_exact_and_never_gives_an_impossible_outcome(seed):
-    rng = np.random.default_rng(seed)
-    law = rng.dirichlet(np.full(9, 0.3)) * [0, 1, 1, 0, 1, 1, 1, seed % 2, 0]
-    sampler = make_sampler([law[None] / law.sum()])
-    draws = [draw(sampler, np.uint64(0), np.uint64(bits)) for bits in [*range(0, 2**64, 2**50), 2**64 - 1]]
-    assert (law[draws] > 0).all()
-    assert np.bincount(draws, minlength=9) / len(draws) == pytest.approx(law / law.sum(), abs=1e-3)
 
 
 @pytest.mark.parametrize("env_id", IDS)

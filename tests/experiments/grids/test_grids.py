@@ -15,7 +15,7 @@ from oracles import fuzz, python
 
 from hmm_sched_env import save_model, two_state_model
 from hmm_sched_experiments import load_results, run_grid
-from hmm_sched_experiments.grids.plans import read_grid
+from hmm_sched_experiments.grids.grid_files import read_grid
 from hmm_sched_experiments.grids.workers import call_in_child, stop_children
 from hmm_sched_experiments.report.statistics import interquartile_mean
 
@@ -30,6 +30,11 @@ def counted(model, seed, steps, pause=0):
     with pathlib.Path(__file__).with_name("calls").open("a") as calls:
         calls.write(f"{seed} {steps} {os.environ['OMP_NUM_THREADS']}\\n")
     return hs.FixedAgent(SENSOR)
+
+def wrapped(model, seed, steps):
+    import gymnasium as gym
+    env = gym.wrappers.TransformAction(gym.make("HMMSched/Custom-v0", model=model), lambda action: 1 - action, None)
+    return hs.with_env(hs.FixedAgent(0), env)
 
 def raises(model, seed, steps):
     raise RuntimeError("<script>oops</script>")
@@ -54,6 +59,13 @@ def grid(tmp_path):
 
 def calls(path):
     return sorted(path.with_name("calls").read_text().splitlines())
+
+
+def test_a_learner_may_return_its_agent_with_its_environment(cli, grid):
+    path = grid("['learners:wrapped']", "[{task: two-state, p: 0.3, q: 0.7}]", "seeds: 1")
+    assert cli("grid", path)[0] == 0
+    (run,) = (json.loads(file.read_text()) for file in path.with_name("g-results").glob("runs/*.json"))
+    assert run["sensor_share"] == [0, 1] and set(run["policy"]["sensors"]) == {1}
 
 
 def test_a_grid_runs_past_failures_and_reports_them_as_text(cli, grid):

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from oracles import plain_average_loss
 import hmm_sched_agents as hs
 from hmm_sched_env import Sensor, SensorModel, filter_beliefs, load_model
 from hmm_sched_experiments import fit_log, plan_log, replay, replay_timeline
+from hmm_sched_experiments.logs import replaying
 
 
 def simulated(rows, seed=0, rate=0.01):
@@ -89,22 +91,28 @@ def test_sparse_labels_still_give_the_right_stays():
     assert model.transition[0, 1] == pytest.approx(0.01, rel=0.35)
 
 
-@pytest.mark.parametrize("kind", ["plan", "optimal", "greedy"])
-def test_compiled_playback_is_the_schedulers_loop(plan, kind, monkeypatch):
+PLAYABLE = {
+    "optimal": lambda model: hs.solve(model).agent,
+    "greedy": hs.GreedyAgent,
+    "cycle": lambda model: hs.AlternatingAgent([1, 0, 2, 0, 0]),
+    "random": lambda model: hs.RandomAgent(model, seed=0),
+}
+
+
+@pytest.mark.parametrize(("name", "budget"), [("plan", 0.2), *itertools.product(PLAYABLE, [None, 0.00413])])
+def test_compiled_playback_is_the_schedulers_loop(plan, name, budget, monkeypatch):
     log = simulated(3000, 2).assign(t=np.arange(3000) + 50 * (np.arange(3000) > 900), run=np.arange(3000) // 1700)
     log.loc[500:1200, "light"] = np.nan
-    model = plan.model.replace(costs=plan.model.costs * (1 if kind == "plan" else 0.05))
-    agent = {
-        "plan": lambda: plan.agent,
-        "optimal": lambda: hs.solve(model).agent,
-        "greedy": lambda: hs.GreedyAgent(model),
-    }[kind]()
-    fast = replay_timeline(model, log, agent, time="t", run="run")
+    model = plan.model if name == "plan" else plan.model.replace(costs=0.05 * plan.model.costs)
+    agent = plan.agent if name == "plan" else PLAYABLE[name](model)
+    agent.budget = budget
+    with monkeypatch.context() as patch:
+        patch.setattr(replaying, "Scheduler", lambda *_: pytest.fail("the compiled route declined"))
+        fast = replay_timeline(model, log, agent, time="t", run="run")
     monkeypatch.setattr(type(agent), "play", lambda *_: False)
     slow = replay_timeline(model, log, agent, time="t", run="run")
-    assert (fast.sensor == slow.sensor).all() and fast.iloc[:, 1:].to_numpy() == pytest.approx(
-        slow.iloc[:, 1:].to_numpy()
-    )
+    assert (fast.sensor == slow.sensor).all() and fast.sensor.nunique() > 1
+    assert fast.iloc[:, 1:].to_numpy() == pytest.approx(slow.iloc[:, 1:].to_numpy())
 
 
 @pytest.mark.parametrize("dead", [(), ("light",), ("light", "camera", "noise")])

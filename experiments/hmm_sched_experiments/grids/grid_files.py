@@ -19,8 +19,8 @@ from hmm_sched_agents.learning.training import ALGORITHMS
 from hmm_sched_env import fleet_names, load_model, task_names
 from hmm_sched_env._support.checks import as_names, listed, quoted
 from hmm_sched_env._support.files import PathLike, blaming, check_format, parse, read_document
-from hmm_sched_env.model.fleet import Problem
 from hmm_sched_env.model.model_files import model_to_data
+from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.tasks.loading import load_problem
 from hmm_sched_experiments.grids.sources import Learner
 from hmm_sched_experiments.user_code import is_reference

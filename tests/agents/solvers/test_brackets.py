@@ -59,7 +59,7 @@ def test_bounds_that_contradict_each_other_raise(monkeypatch):
     simulations = iter(
         [Estimate(1.0, 0.9, 1.1, False), Estimate(1.2, 1.15, 1.25, False), Estimate(1, 0.99, 1.01, False)]
     )
-    monkeypatch.setattr(scoring, "evaluate_within", lambda *_: next(simulations))
+    monkeypatch.setattr(scoring, "evaluate_binding", lambda *_, **__: next(simulations))
     assert scoring.score_above(model, agent, 1.2, Allowance()).high == 1.25  # Four standard errors: simulate longer.
     with pytest.raises(ContradictoryBounds):
         scoring.score_above(model, agent, 1.2, Allowance())

@@ -1,0 +1,91 @@
+"""What happened over a stretch of steps, summed for each run and for each step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hmm_sched_env._numerics.jit import kernel
+from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env.model.problem import Problem
+
+_MIXED = -1  # in place of the code of the sensors, on a step where the runs chose differently
+
+
+class Tally(NamedTuple):
+    """Sums over steps for each run, and means over runs at each step."""
+
+    losses: FloatArray  # (runs,)
+    uses: FloatArray  # (runs, sensors)
+    visits: FloatArray  # (members, states) of the hidden chains
+    series: FloatArray  # (steps, 4) the mean loss, the mean cost, the highest loss, and a code for the sensors
+
+    @classmethod
+    def blank(cls, problem: Problem, runs: int, steps: int) -> "Tally":
+        uses, visits = np.zeros((runs, problem.n_sensors)), np.zeros((problem.n_members, problem.n_states))
+        return cls(np.zeros(runs), uses, visits, np.empty((steps, 4)))
+
+    @property
+    def steps(self) -> int:
+        return len(self.series)
+
+    @property
+    def mean_losses(self) -> FloatArray:
+        return self.losses / self.steps
+
+    @property
+    def loss_series(self) -> FloatArray:
+        return self.series[:, 0]
+
+    @property
+    def cost_series(self) -> FloatArray:
+        return self.series[:, 1]
+
+    @property
+    def highest_loss(self) -> float:
+        return float(self.series[:, 2].max())
+
+    def then(self, later: "Tally") -> "Tally":
+        series = np.concatenate([self.series, later.series])
+        return Tally(self.losses + later.losses, self.uses + later.uses, self.visits + later.visits, series)
+
+    def period(self) -> int:
+        """Return the period of a schedule that all runs have followed at least twice, or 1."""
+        codes = self.series[:, 3].astype(np.int64)
+        if (codes == _MIXED).any():
+            return 1
+        # As bytes, the codes can be searched for their own first half in linear time.
+        text, size = codes.tobytes(), codes.itemsize
+        shift = text.find(text[: len(codes) // 2 * size], size)
+        repeats = shift > 0 and shift % size == 0 and text[shift:] == text[:-shift]
+        return shift // size if repeats else 1
+
+
+@kernel
+def record(
+    sensors: IntArray,
+    states: np.ndarray,
+    step_losses: FloatArray,
+    costs: FloatArray,
+    step: int,
+    losses: FloatArray,
+    uses: FloatArray,
+    visits: FloatArray,
+    series: FloatArray,
+) -> None:
+    """Add one step to the last four arguments, which are a `Tally`. `sensors` and `states` have a row for each run."""
+    loss, cost, highest, common = 0.0, 0.0, -np.inf, 0
+    for run in range(len(sensors)):
+        losses[run] += step_losses[run]
+        loss += step_losses[run]
+        highest = max(highest, step_losses[run])
+        for member in range(states.shape[1]):
+            visits[member, states[run, member]] += 1
+        code = 0
+        for sensor in sensors[run]:
+            if sensor >= 0:
+                uses[run, sensor] += 1
+                cost += costs[sensor]
+            code = (code * 1_000_003 + sensor + 1) % 2**40  # a hash that a float holds exactly
+        common = code if run == 0 or code == common else _MIXED
+    series[step, 0], series[step, 1] = loss / len(sensors), cost / len(sensors)
+    series[step, 2], series[step, 3] = highest, common

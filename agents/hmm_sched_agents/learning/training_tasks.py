@@ -1,0 +1,95 @@
+"""What a network learns from: a belief, readings, or the members of a fleet."""
+
+from typing import Any
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from hmm_sched_agents.learning.fleet_env import MemberVecEnv
+from hmm_sched_agents.learning.readings_env import Summarising
+from hmm_sched_agents.learning.recipes import Recipe, belief_recipe, fleet_recipe, readings_recipe
+from hmm_sched_agents.learning.sb3_env import SensorVecEnv
+from hmm_sched_agents.policies.fleet_network import FleetNetworkAgent
+from hmm_sched_agents.policies.network import NetworkAgent
+from hmm_sched_agents.policies.readings import ReadingsAgent
+from hmm_sched_agents.policies.trained import TrainedAgent
+from hmm_sched_env import Fleet, SensorModel, load_model
+from hmm_sched_env.bounds.exact.renewal import least_chance_to_reveal
+from hmm_sched_env.model.problem import Problem
+
+_LOG_FEATURES = {"ppo": {"floor": 0.002, "scale": 3.0}, "dqn": {"floor": 0.05, "scale": 1.5}}
+_READINGS_MEMORY = 100  # steps
+_EAGERNESS = 10.0  # logits
+
+
+class TrainingTask:
+    """A recipe, an environment to follow it in, and the way from the trained layers to an agent of ours.
+
+    Attributes:
+        log_features: The arguments of `LogFeatures`, or None for a network that takes its inputs as they are.
+        is_enumerable: Whether a checkpoint's loss may be found without simulation.
+    """
+
+    problem: Problem
+    recipe: Recipe
+    log_features: dict[str, float] | None = None
+    is_enumerable = False
+
+    def make_env(self, n_envs: int, seed: int) -> VecEnv:
+        raise NotImplementedError
+
+    def make_agent(self, layers: dict[str, Any], features: Any, is_policy: bool) -> TrainedAgent:
+        """Return the agent with these `weights`, `biases` and `activation`, behind this features extractor."""
+        raise NotImplementedError
+
+
+def training_task(problem: Problem, algorithm: str, sees_readings: bool, has_memory: bool) -> TrainingTask:
+    if isinstance(problem, Fleet):
+        return _FleetTask(problem)
+    model = load_model(problem)
+    return _ReadingsTask(model, has_memory) if sees_readings else _BeliefTask(model, algorithm)
+
+
+class _BeliefTask(TrainingTask):
+    def __init__(self, model: SensorModel, algorithm: str) -> None:
+        self.problem, self.recipe = model, belief_recipe(model, algorithm)
+        self.log_features = _LOG_FEATURES[algorithm]
+        self.is_enumerable = least_chance_to_reveal(model, range(model.n_sensors)) > 0
+
+    def make_env(self, n_envs: int, seed: int) -> VecEnv:
+        return SensorVecEnv(self.problem, n_envs, reward="expected", threads=1)
+
+    def make_agent(self, layers: dict[str, Any], features: Any, is_policy: bool) -> TrainedAgent:
+        agent = NetworkAgent(**layers, floor=features.floor, scale=features.scale, is_policy=is_policy)
+        return agent.made_for(self.problem)
+
+
+class _ReadingsTask(TrainingTask):
+    def __init__(self, model: SensorModel, has_memory: bool) -> None:
+        self.problem, self.recipe = model, readings_recipe(model)
+        self._readings = [sensor.n_readings for sensor in model.sensors]
+        self._memory = _READINGS_MEMORY if has_memory else 0
+
+    def make_env(self, n_envs: int, seed: int) -> VecEnv:
+        env = SensorVecEnv(
+            self.problem, n_envs, reward="expected", threads=1, observation="readings", max_episode_steps=-1
+        )
+        return Summarising(env) if self._memory else env
+
+    def make_agent(self, layers: dict[str, Any], features: Any, is_policy: bool) -> TrainedAgent:
+        return ReadingsAgent(**layers, readings=self._readings, memory=self._memory).made_for(self.problem)
+
+
+class _FleetTask(TrainingTask):
+    problem: Fleet
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.problem, self.recipe = fleet, fleet_recipe()
+
+    def make_env(self, n_envs: int, seed: int) -> VecEnv:
+        self._env = MemberVecEnv(self.problem, n_envs, seed)
+        return self._env
+
+    def make_agent(self, layers: dict[str, Any], features: Any, is_policy: bool) -> TrainedAgent:
+        # At a price, a look that the network would skip still beats leaving a free slot empty.
+        offset = 0.0 if self._env.has_spare_looks else _EAGERNESS
+        return FleetNetworkAgent(self.problem, **layers, unit=self._env.unit, offset=offset)

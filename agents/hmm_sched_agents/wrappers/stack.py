@@ -1,0 +1,198 @@
+"""A stack of wrappers with our environments at the bottom, and what is known of its layers."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
+
+from hmm_sched_agents import sb3
+from hmm_sched_env import FleetEnv, SensorEnv
+from hmm_sched_env.envs.single import Setup, Simulated
+
+_LIBRARIES = ("gymnasium.", "hmm_sched_env.", "hmm_sched_agents.", *sb3.PACKAGES)
+
+# The libraries' own layers, by name. A subclass, like any other layer, could do anything.
+# A copy leaves these out. They end episodes, write files or open windows.
+_RECORDERS = {"RecordVideo", "HumanRendering", "RenderCollection", *sb3.RECORDERS}
+_LEFT_OUT = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *sb3.MONITORS, *_RECORDERS}
+# These change nothing that an agent sees or does, but for a `VecNormalize`, which can be applied apart.
+_REWARD_WRAPPERS = {"ClipReward", "NormalizeReward", "TransformReward", "VectorizeTransformReward"}
+_UNSEEN = {"Wrapper", "VectorWrapper", "SyncVectorEnv", "Autoreset", "RecordEpisodeStatistics", "DictInfoToList"}
+_UNSEEN |= {"SensorEnv", "FleetEnv", "SensorVectorEnv", "FleetVectorEnv", *_REWARD_WRAPPERS, *sb3.UNSEEN}
+# These change it, but remember nothing once their statistics are frozen, or only their frames.
+_STATELESS = {f"{verb}Observation" for verb in ("Dtype", "Filter", "Flatten", "Normalize", "Rescale", "Reshape")}
+_STATELESS |= {"ClipAction", "RescaleAction", "NumpyToTorch", *sb3.STATELESS}
+_FRAME_STACKS = {"FrameStackObservation", *sb3.FRAME_STACKS}
+# These count steps towards the time limit. So does a user's layer that names it.
+_COUNTDOWNS = {"TimeAwareObservation", *sb3.COUNTDOWNS}
+_NAMES_OF_THE_LIMIT = {"max_episode_steps", "_max_episode_steps", "_elapsed_steps"}
+
+_IN_THIS_PROCESS = "make one environment with the same wrappers in this process, and pass it to evaluate or with_env"
+
+
+class NotOurs(ValueError):
+    """The stack does not end in one of our environments."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title)
+        self.title = title
+
+    def __str__(self) -> str:
+        return (
+            f'{self.title} is not an hmm-sched environment; wrap one from gym.make("HMMSched/...") or make_sb3_vec_env'
+        )
+
+
+class ClosedWorkers(ValueError):
+    """The stack's only unknown layers were in worker processes, which have ended."""
+
+
+def is_environment(source: object) -> bool:
+    return isinstance(source, gym.Env | VectorEnv) or sb3.is_vec_env(source)
+
+
+class Stack:
+    """An environment as its layers.
+
+    Attributes:
+        env: The outermost layer.
+        layers: Those that a copy has, from the outside in.
+        bottoms: Our environments among them.
+        stand_ins: For each of the other layers, by its `id`, what a copy has in its place.
+    """
+
+    def __init__(self, env: Any) -> None:
+        if not is_environment(env):
+            raise NotOurs(type(env).__name__)
+        self.env = env
+        self.layers: list[Any] = []
+        self.bottoms: list[Simulated] = []
+        self.stand_ins: dict[int, Any] = {}
+        self._descend(env)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether an agent sees and does just what it would on our environment, but for `normalisers`."""
+        return all(map(_is_unseen, self.layers))
+
+    @property
+    def normalisers(self) -> list[Callable[[Any], Any]]:
+        """The function of each `VecNormalize` that scales observations, from the inside out."""
+        return [each.normalize_obs for each in sb3.normalisers_among(self.layers[::-1]) if each.norm_obs]
+
+    @property
+    def is_known(self) -> bool:
+        """Whether every layer is known to remember no more than its frames."""
+        return all(_is_unseen(layer) or _library_name(layer) in _STATELESS | _FRAME_STACKS for layer in self.layers)
+
+    @property
+    def frames(self) -> int:
+        """Roughly how many steps its frame stacks hold."""
+        stacks = [layer for layer in self.layers if _library_name(layer) in _FRAME_STACKS]
+        return sum({sb3.frames_of(layer) or layer.stack_size for layer in stacks})
+
+    @property
+    def runs(self) -> list[int]:
+        """How many runs each of the bottoms simulates."""
+        return [bottom._simulator.count for bottom in self.bottoms]
+
+    @property
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """The observation space and the action space of one run."""
+        if isinstance(self.env, VectorEnv):
+            return self.env.single_observation_space, self.env.single_action_space
+        return self.env.observation_space, self.env.action_space
+
+    @property
+    def has_action_masks(self) -> bool:
+        return any("action_masks" in dir(layer) for layer in self.layers)
+
+    def check_can_run_for_ever(self) -> None:
+        """Refuse a layer that makes no sense, or does harm, in an unending run."""
+        for cls in dict.fromkeys(map(type, self.layers)):
+            ancestors = {each.__name__ for each in cls.__mro__}
+            if ancestors & _COUNTDOWNS or _names_in(cls) & _NAMES_OF_THE_LIMIT:
+                raise ValueError(
+                    f"{cls.__name__} counts steps towards a time limit, but the loss is that of an unending run; "
+                    "train and score without that wrapper"
+                )
+            if ancestors & _RECORDERS:
+                raise ValueError(f"{cls.__name__} would record the scoring; pass an environment without that wrapper")
+
+    def _descend(self, layer: Any) -> None:
+        if isinstance(layer, AsyncVectorEnv) or sb3.has_workers(layer):
+            self.stand_ins[id(layer)] = self._without_workers(layer)
+            inner = [self.stand_ins[id(layer)]]
+        elif _library_name(layer) in _LEFT_OUT:
+            inner = _beneath(layer)
+            self.stand_ins[id(layer)] = inner[0]
+        else:
+            inner = _beneath(layer)
+            self.layers.append(layer)
+        if not inner:
+            self.bottoms.append(layer)
+        for each in inner:
+            self._descend(each)
+
+    def _without_workers(self, remote: Any) -> Any:
+        """Return a vector environment in this process that acts as the one in worker processes does.
+
+        A worker dies if it cannot pickle an answer, so it is asked only for its layers' names and for our own setup.
+        """
+        title, is_gymnasiums = type(remote).__name__, isinstance(remote, AsyncVectorEnv)
+        if remote.closed:
+            raise (ClosedWorkers if self.is_bare else ValueError)(f"the {title} is closed; {_IN_THIS_PROCESS}")
+        harmless = _LEFT_OUT | (_UNSEEN if self.is_known else _UNSEEN - _REWARD_WRAPPERS)  # A user's may read rewards.
+        classes = []
+        for description in remote.call("__str__") if is_gymnasiums else remote.env_method("__str__"):
+            if not (found := re.match(r"((?:<\w+)*)<(SensorEnv|FleetEnv)\b", description)):
+                raise ValueError(f"the layers in the workers of a {title} are not known; {_IN_THIS_PROCESS}")
+            if hidden := [name for name in found[1].split("<")[1:] if name not in harmless]:
+                raise ValueError(f"{hidden[0]} runs in the workers of a {title}, out of reach; {_IN_THIS_PROCESS}")
+            classes.append(SensorEnv if found[2] == "SensorEnv" else FleetEnv)
+        makers: list[Any] = [partial(_made_from, *each) for each in zip(classes, remote.get_attr("setup"), strict=True)]
+        return (
+            SyncVectorEnv(makers, autoreset_mode=remote.autoreset_mode)
+            if is_gymnasiums
+            else sb3.in_this_process(makers)
+        )
+
+
+def _made_from(cls: Any, setup: Setup) -> Any:
+    return cls(setup.problem, **setup.options, **(setup.view.options if setup.view else {}))
+
+
+def _beneath(layer: Any) -> list[Any]:
+    """Return what a layer wraps, which is nothing for one of our environments."""
+    if isinstance(layer, Simulated):
+        return []
+    if isinstance(layer, gym.Wrapper | VectorWrapper):
+        return [layer.env]
+    if isinstance(layer, SyncVectorEnv):
+        return list(layer.envs)
+    if inner := sb3.beneath(layer):
+        return inner
+    raise NotOurs(type(layer).__name__)
+
+
+def _library_name(layer: Any) -> str | None:
+    return type(layer).__name__ if type(layer).__module__.startswith(_LIBRARIES) else None
+
+
+def _is_unseen(layer: Any) -> bool:
+    """A user's reward wrapper is unseen too, if it leaves `step` and `reset` as it inherits them."""
+    cls = type(layer)
+    return _library_name(layer) in _UNSEEN or any(
+        issubclass(cls, base) and cls.step is base.step and cls.reset is base.reset
+        for base in (gym.RewardWrapper, VectorRewardWrapper)
+    )
+
+
+def _names_in(cls: type) -> set[Any]:
+    """Return the attribute names and the constants in the methods that a user wrote for a class."""
+    classes = [each for each in cls.__mro__ if not each.__module__.startswith(_LIBRARIES)]
+    codes = [method.__code__ for each in classes for method in vars(each).values() if hasattr(method, "__code__")]
+    return {name for code in codes for name in (*code.co_names, *code.co_consts)}
