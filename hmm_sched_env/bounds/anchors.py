@@ -116,7 +116,7 @@ def _split(
         weights[row, count:] = 0
         for k in range(possible):
             state = tableau.states[k]
-            prices[row, state] = min(tableau.vectors[1, k] / max(beliefs[row, state], 1e-200), 50.0)
+            prices[row, state] = min(tableau.prices[k] / max(beliefs[row, state], 1e-200), 50.0)
     return scratch.work[0]
 
 

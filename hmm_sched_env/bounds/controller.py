@@ -16,20 +16,21 @@ from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.belief import Tables, condition
 from hmm_sched_env.bounds import certificates
 from hmm_sched_env.bounds.alpha_index import AlphaIndex, build_index, least, least_for_each, make_scratch
+from hmm_sched_env.bounds.controller_graph import Layer, gather, reachable, restricted, scatter, sleep_loops
 from hmm_sched_env.bounds.pomdp import Pomdp, chunks
 from hmm_sched_env.bounds.value_iteration import ITERATION_WORK, relative_value_iteration
 from hmm_sched_env.model import markov_chain
 
 _SURPRISE = 1e-11  # mixed into each prediction, so that an impossible reading also has a node and a finite loss
 _COLLAPSED = 0.15  # A controller that reaches a smaller share of its nodes may be stuck in a poor recurrent class.
-_LAW_STEPS = 20, 100  # the fewest and the most that the law of node and state is followed for
+_FLOW_STEPS = 20, 100  # the fewest and the most that the distribution of node and state is followed for
+_KEPT, _RENEWED = 0.2, 0.8  # of that distribution at each pass; a periodic one would not settle otherwise
+_UNVISITED, _UNREACHED = 1e-9, 1e-30  # the mass of points that the lower bound's policy, or the controller, never meets
+_FEWEST_SWEEPS = 50
+_LONGEST_ESCAPE = 1000  # steps of backups for a collapsed controller
 _WORK_A_CALL = 100_000  # Python's own, for each layer
 
-
-class Layer(NamedTuple):
-    points: IntArray  # (nodes,) the belief that each node was made for
-    sensors: IntArray  # (nodes,)
-    successors: IntArray  # (nodes, most readings) nodes of the layer before; spare entries repeat the first
+Backup = Callable[[FloatArray], list[FloatArray]]  # from the last layer's alphas to every layer's, one pass on
 
 
 class Controller(NamedTuple):
@@ -41,69 +42,93 @@ class Controller(NamedTuple):
 
 
 class ControllerSearch:
-    """The latest graph of layers, and the alphas that the next one starts from."""
+    """The latest graph of layers, and the alphas that the next one starts from.
+
+    A *joint* is the joint distribution of node and hidden state in one layer, nodes by states.
+
+    Attributes:
+        visits: The share of steps at each node of the last layer.
+    """
 
     def __init__(self, pomdp: Pomdp, allowance: Allowance) -> None:
         self.pomdp, self._allowance = pomdp, allowance
         self.layers: list[Layer] = []
-        self.visits = np.zeros(0)  # of the last layer's nodes
+        self.visits = np.zeros(0)
         self._alphas = np.zeros((1, pomdp.model.n_states))
-        self._order = np.zeros(1, np.int64)
-        self._width = int(np.diff(pomdp.tables.first_branch).max())
+        self._order = np.zeros(1, np.int64)  # of the alphas, with similar ones together
+        self._most_readings = int(np.diff(pomdp.tables.first_branch).max())
+        self._node_work = (
+            4 * (pomdp.model.n_states + 8) * (self._most_readings + 4) + pomdp.tables.transition.values.size
+        )
 
     def improve(
         self, points: FloatArray, order: IntArray, visits: FloatArray, allowed: BoolArray, depth: int, tolerance: float
     ) -> Controller:
-        """Build a graph of `depth` layers on the points, from the sensors `allowed` at each, and bound its loss."""
+        """Build a graph on the points, keep the part that its busiest node reaches, and bound the loss of that.
+
+        Args:
+            points: A belief for each node of a layer.
+            order: The points, with similar ones together.
+            visits: A guess at the share of steps at each point.
+            allowed: Points by sensors, those that a node may use.
+            depth: How many layers.
+            tolerance: Of the bound.
+        """
         graph = self._build(points, order, allowed, depth)
-        laws = self._joint_laws(graph, points * (visits[:, None] + 1e-9 / len(points)))
-        laws = [law + 1e-30 * points for law in laws]
-        reached = _reachable(graph, int(laws[-1].sum(axis=1).argmax()))
-        layers = _restricted(graph, reached)
-        last = reached[-1]
-        backup, backup_work = self._backup_through(layers, [law[kept] for law, kept in zip(laws, reached, strict=True)])
-        classes = self.pomdp.state_classes
-        sweeps = max(50, int(ITERATION_WORK / backup_work))
-        alphas, gain = relative_value_iteration(
-            lambda alphas: backup(alphas)[-1], self._alphas[last], classes, tolerance * depth, sweeps
-        )
-        gains = np.array([gain[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
-        high = certificates.upper_bound(gain / depth, alphas, classes, self.pomdp.class_chances, self.pomdp.scale)
-        # Each layer is one backup on from the last, so it is one gain higher. Take that off to compare them.
-        level = [each - (k + 1) * gains[classes] for k, each in enumerate(backup(alphas)[:-1])]
-        self.layers = layers
-        self.visits = laws[-1][last].sum(axis=1)
-        if last.mean() > _COLLAPSED:
-            self._alphas = alphas - alphas.min()
-            self._order = (np.cumsum(last) - 1)[order[last[order]]]
+        joints = self._joints(graph, points * (visits[:, None] + _UNVISITED / len(points)))
+        joints = [joint + _UNREACHED * points for joint in joints]
+        reached = reachable(graph, int(joints[-1].sum(axis=1).argmax()))
+        layers, in_last = restricted(graph, reached), reached[-1]
+        own_joints = [joint[nodes] for joint, nodes in zip(joints, reached, strict=True)]
+        alphas, high = self._evaluate(layers, own_joints, self._alphas[in_last], tolerance)
+        self.layers, self.visits = layers, own_joints[-1].sum(axis=1)
+        if in_last.mean() > _COLLAPSED:
+            new_numbers = np.cumsum(in_last) - 1
+            self._alphas = alphas[-1] - alphas[-1].min()
+            self._order = new_numbers[order[in_last[order]]]
         else:  # Keep alpha vectors for the unreached beliefs too, or no later controller could leave that class.
-            backup, _ = self._backup_through(graph, laws)
-            for _ in range(int(min(4 * self.pomdp.model.mixing_time, 1000)) // depth):
+            backup = self._backup_through(graph, joints)
+            for _ in range(int(min(4 * self.pomdp.model.mixing_time, _LONGEST_ESCAPE)) // depth):
                 self._alphas = backup(self._alphas - self._alphas.min())[-1]
             self._order = order
-        return self._controller(np.concatenate([*level, alphas]), high)
-
-    def _backup_through(
-        self, layers: list[Layer], laws: list[FloatArray]
-    ) -> tuple[Callable[[FloatArray], list[FloatArray]], int]:
-        """Return the function from the last layer's alphas to every layer's one pass on, and the work of a call."""
-        losses = [self._losses(layer, law) for layer, law in zip(layers, laws, strict=True)]
-        work = sum(len(layer.points) * self._node_work + _WORK_A_CALL for layer in layers)
-
-        def backup(alphas: FloatArray) -> list[FloatArray]:
-            self._allowance.spend(work)
-            return [alphas := loss + self._onward(layer, alphas) for layer, loss in zip(layers, losses, strict=True)]
-
-        return backup, work
+        return self._controller(np.concatenate(alphas), high)
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         """Return the value of the lowest alpha vector at each belief."""
         return least_for_each(build_index(self._alphas, self._order), beliefs)[1]
 
-    @property
-    def _node_work(self) -> int:
-        tables = self.pomdp.tables
-        return 4 * (tables.likelihood.shape[1] + 8) * (self._width + 4) + tables.transition.values.size
+    def _evaluate(
+        self, layers: list[Layer], joints: list[FloatArray], guess: FloatArray, tolerance: float
+    ) -> tuple[list[FloatArray], float]:
+        """Return each layer's alpha vectors, from a guess at the last one's, and a proven bound on the average loss."""
+        pomdp, depth, classes = self.pomdp, len(layers), self.pomdp.state_classes
+        backup = self._backup_through(layers, joints)
+        sweeps = max(_FEWEST_SWEEPS, int(ITERATION_WORK / self._pass_work(layers)))
+        last, residual = relative_value_iteration(
+            lambda each: backup(each)[-1], guess, classes, tolerance * depth, sweeps
+        )
+        high = certificates.upper_bound(residual / depth, last, classes, pomdp.class_chances, pomdp.scale)
+        # Each layer is one backup on from the last, so it is one gain higher. Take that off to compare them.
+        gains = np.array([residual[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
+        earlier = [alphas - steps * gains[classes] for steps, alphas in enumerate(backup(last)[:-1], 1)]
+        return [*earlier, last], high
+
+    def _backup_through(self, layers: list[Layer], joints: list[FloatArray]) -> Backup:
+        losses = [self._losses(layer.sensors, joint) for layer, joint in zip(layers, joints, strict=True)]
+        work = self._pass_work(layers)
+
+        def backup(alphas: FloatArray) -> list[FloatArray]:
+            self._allowance.spend(work)
+            every_layer = []
+            for layer, loss in zip(layers, losses, strict=True):
+                alphas = loss + self._onward(layer, alphas)
+                every_layer.append(alphas)
+            return every_layer
+
+        return backup
+
+    def _pass_work(self, layers: list[Layer]) -> int:
+        return sum(len(layer.points) * self._node_work + _WORK_A_CALL for layer in layers)
 
     def _controller(self, alphas: FloatArray, high: float) -> Controller:
         alphas -= alphas.min(axis=0)
@@ -113,96 +138,70 @@ class ControllerSearch:
 
     def _build(self, points: FloatArray, order: IntArray, allowed: BoolArray, depth: int) -> list[Layer]:
         """Back the alphas up into `depth` layers, after one backup that gives every point an alpha vector."""
-        pomdp, layers = self.pomdp, []
+        pomdp, count = self.pomdp, len(points)
         predicted = pomdp.predict(points) + _SURPRISE / points.shape[1]
-        options = np.argwhere(allowed)
-        losses = self._losses(Layer(options[:, 0], options[:, 1], options), points[options[:, 0]])
+        # An option is a point with one of its allowed sensors.
+        option_points, option_sensors = np.nonzero(allowed)
+        option_of = np.cumsum(allowed).reshape(allowed.shape) - 1
+        option_losses = self._losses(option_sensors, points[option_points])
         step_losses = np.full(allowed.shape, np.inf)
-        places = np.cumsum(allowed).reshape(allowed.shape) - 1
-        step_losses[allowed] = np.vecdot(losses, points[options[:, 0]])
+        step_losses[allowed] = np.vecdot(option_losses, points[option_points])
+        layers = []
         for turn in range(depth + 1):
             index = build_index(self._alphas, order if turn else self._order)
-            layer = Layer(
-                np.arange(len(points)), np.empty(len(points), np.int64), np.empty((len(points), self._width), np.int64)
-            )
+            layer = Layer(np.arange(count), np.empty(count, np.int64), np.empty((count, self._most_readings), np.int64))
             for part in chunks(order, min(256, 1 + 2**20 // pomdp.tables.likelihood.size)):
                 self._allowance.spend(_choose(pomdp.tables, index, predicted, step_losses, part, layer))
             layers.append(layer)
             if turn < depth:
-                self._alphas = losses[places[layer.points, layer.sensors]] + self._onward(layer, self._alphas)
+                self._alphas = option_losses[option_of[layer.points, layer.sensors]] + self._onward(layer, self._alphas)
+        # The first backup led to the old alphas. The last one takes its place, and so closes the ring.
         graph = [layers[-1], *layers[1:-1]]
-        # A loop of sleeping nodes would never look again. Choose their successors at beliefs ever further ahead.
-        moves = pomdp.model.transition
-        for _ in range(int(np.log2(pomdp.model.mixing_time)) + 3):
-            stuck = _sleep_loops(graph, np.diff(pomdp.tables.first_branch) == 1)
+        self._wake(graph, index, predicted, step_losses)
+        return graph
+
+    def _wake(self, graph: list[Layer], index: AlphaIndex, predicted: FloatArray, step_losses: FloatArray) -> None:
+        """A loop of sleeping nodes would never look again. Choose their successors at beliefs ever further ahead."""
+        tables, moves = self.pomdp.tables, self.pomdp.model.transition
+        is_sleep = np.diff(tables.first_branch) == 1
+        for _ in range(int(np.log2(self.pomdp.model.mixing_time)) + 3):
+            stuck = sleep_loops(graph, is_sleep)
             if len(stuck) == 0:
                 break
             predicted[stuck] = predicted[stuck] @ moves
             moves = markov_chain.power(moves, 2)
             self._allowance.spend(len(moves) ** 3 + _WORK_A_CALL * len(graph))
-            self._allowance.spend(_choose(pomdp.tables, index, predicted, step_losses, stuck, graph[0]))
-        return graph
+            self._allowance.spend(_choose(tables, index, predicted, step_losses, stuck, graph[0]))
 
     def _onward(self, layer: Layer, alphas: FloatArray) -> FloatArray:
         """Return the mean of the next node's alpha vector, from each node and state."""
-        return self.pomdp.before_move(_gather(self.pomdp.tables, layer.sensors, layer.successors, alphas))
+        return self.pomdp.before_move(gather(self.pomdp.tables, layer.sensors, layer.successors, alphas))
 
-    def _losses(self, layer: Layer, laws: FloatArray) -> FloatArray:
-        """Return tangents above each node's step loss, touching it where the state has the given law."""
-        tables = self.pomdp.tables
-        predicted = self.pomdp.predict(laws / laws.sum(axis=1, keepdims=True)) + _SURPRISE / laws.shape[1]
-        after = np.zeros(laws.shape)
-        for sensor in np.unique(layer.sensors):
-            rows = np.flatnonzero(layer.sensors == sensor)
-            own = predicted[rows]
-            total = np.zeros((len(rows), laws.shape[1]))
+    def _losses(self, sensors: IntArray, joint: FloatArray) -> FloatArray:
+        """Return tangents above each node's step loss, touching it at the node's own distribution of the state."""
+        pomdp, tables, n = self.pomdp, self.pomdp.tables, joint.shape[1]
+        predicted = pomdp.predict(joint / joint.sum(axis=1, keepdims=True)) + _SURPRISE / n
+        after_move = np.zeros(joint.shape)
+        for sensor in np.unique(sensors):
+            nodes = np.flatnonzero(sensors == sensor)
+            own, total = predicted[nodes], np.zeros((len(nodes), n))
             for likelihood in tables.likelihood[tables.first_branch[sensor] : tables.first_branch[sensor + 1]]:
-                joint = own * likelihood
-                total += likelihood * self.pomdp.tangents(joint / (joint.sum(axis=1, keepdims=True) + 1e-300))
-                self._allowance.spend(self.pomdp.measure_work * len(joint))
-            after[rows] = total + tables.costs[sensor]
-        return self.pomdp.before_move(after)
+                weighted = own * likelihood
+                total += likelihood * pomdp.tangents(weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300))
+                self._allowance.spend(pomdp.measure_work * len(nodes))
+            after_move[nodes] = total + tables.costs[sensor]
+        return pomdp.before_move(after_move)
 
-    def _joint_laws(self, layers: list[Layer], law: FloatArray) -> list[FloatArray]:
-        """Return the law of node and state in each layer, after some damped passes from a guess at the last one's."""
-        laws = [law] * len(layers)
-        for _ in range(1 + int(np.clip(self.pomdp.model.mixing_time, *_LAW_STEPS)) // len(layers)):
-            self._allowance.spend(len(layers) * (len(law) * self._node_work + _WORK_A_CALL))
-            for k in reversed(range(len(layers))):
-                predicted = self.pomdp.predict(laws[k])
-                laws[k - 1] = _scatter(self.pomdp.tables, layers[k].sensors, layers[k].successors, predicted)
-            law = laws[-1] = 0.2 * law + 0.8 * laws[-1]
-        return laws
-
-
-def _sleep_loops(graph: list[Layer], is_sleep: BoolArray) -> IntArray:
-    """Return the nodes of the first layer that lie on a loop of sleep."""
-    awake = len(graph[0].points)  # stands for any node that looks
-    leads_to = np.arange(awake + 1)
-    for layer in [graph[0], *graph[:0:-1]]:
-        leads_to = np.append(np.where(is_sleep[layer.sensors], layer.successors[:, 0], awake), awake)[leads_to]
-    for _ in range(awake.bit_length()):
-        leads_to = leads_to[leads_to]
-    return np.unique(leads_to)[:-1]
-
-
-def _reachable(layers: list[Layer], start: int) -> list[BoolArray]:
-    """Return the nodes of each layer that the last layer's node `start` can lead to."""
-    reached = [np.zeros(len(layer.points), bool) for layer in layers]
-    k, frontier = len(layers) - 1, np.array([start])
-    while len(frontier):
-        reached[k][frontier] = True
-        targets = np.unique(layers[k].successors[frontier])
-        k = (k - 1) % len(layers)
-        frontier = targets[~reached[k][targets]]
-    return reached
-
-
-def _restricted(layers: list[Layer], kept: list[BoolArray]) -> list[Layer]:
-    return [
-        Layer(layer.points[kept[k]], layer.sensors[kept[k]], (np.cumsum(kept[k - 1]) - 1)[layer.successors[kept[k]]])
-        for k, layer in enumerate(layers)
-    ]
+    def _joints(self, graph: list[Layer], guess: FloatArray) -> list[FloatArray]:
+        """Return each layer's joint, after some damped passes from a guess at the last one's."""
+        pomdp, joints = self.pomdp, [guess] * len(graph)
+        for _ in range(1 + int(np.clip(pomdp.model.mixing_time, *_FLOW_STEPS)) // len(graph)):
+            self._allowance.spend(self._pass_work(graph))
+            before = joints[-1]
+            for depth, layer in reversed(list(enumerate(graph))):
+                joints[depth - 1] = scatter(pomdp.tables, layer.sensors, layer.successors, pomdp.predict(joints[depth]))
+            joints[-1] = _KEPT * before + _RENEWED * joints[-1]
+        return joints
 
 
 @kernel
@@ -211,45 +210,22 @@ def _choose(
 ) -> int:
     """Give each point the sensor and next alphas that are best at it, and return the work."""
     n = predicted.shape[1]
-    scratch = make_scratch(index, n)
-    successor = np.empty((1, n))
-    picks = np.empty(layer.successors.shape[1], np.int64)
+    scratch, successor = make_scratch(index, n), np.empty((1, n))
+    picks = np.empty(layer.successors.shape[1], np.int64)  # for each reading, the lowest alpha vector after it
     for point in points:
         best = np.inf
         for sensor in range(losses.shape[1]):
             total = losses[point, sensor]
+            if total == np.inf:  # The sensor is not allowed here.
+                continue
             first = tables.first_branch[sensor]
-            count = tables.first_branch[sensor + 1] - first if total < np.inf else 0
-            for k in range(count):
-                chance = condition(predicted, point, tables.likelihood, first + k, successor, 0)
-                picks[k], height = least(index, successor[0], scratch)
-                total += chance * height
+            n_readings = tables.first_branch[sensor + 1] - first
+            for reading in range(n_readings):
+                chance = condition(predicted, point, tables.likelihood, first + reading, successor, 0)
+                picks[reading], value = least(index, successor[0], scratch)
+                total += chance * value
             if total < best:
                 best, layer.sensors[point] = total, sensor
-                for k in range(len(picks)):
-                    layer.successors[point, k] = picks[k if k < count else 0]
+                for reading in range(len(picks)):
+                    layer.successors[point, reading] = picks[reading if reading < n_readings else 0]
     return scratch.work[0]
-
-
-@kernel
-def _gather(tables: Tables, sensors: IntArray, successors: IntArray, alphas: FloatArray) -> FloatArray:
-    out = np.zeros((len(sensors), alphas.shape[1]))
-    for node, sensor in enumerate(sensors):
-        for k in range(tables.first_branch[sensor + 1] - tables.first_branch[sensor]):
-            branch = np.uint64(tables.first_branch[sensor] + k)
-            target = np.uint64(successors[node, k])
-            for state in range(alphas.shape[1]):
-                out[node, state] += tables.likelihood[branch, state] * alphas[target, state]
-    return out
-
-
-@kernel
-def _scatter(tables: Tables, sensors: IntArray, successors: IntArray, predicted: FloatArray) -> FloatArray:
-    out = np.zeros(predicted.shape)
-    for node, sensor in enumerate(sensors):
-        for k in range(tables.first_branch[sensor + 1] - tables.first_branch[sensor]):
-            branch = np.uint64(tables.first_branch[sensor] + k)
-            target = np.uint64(successors[node, k])
-            for state in range(predicted.shape[1]):
-                out[target, state] += tables.likelihood[branch, state] * predicted[node, state]
-    return out
