@@ -51,7 +51,7 @@ def main(rows: int) -> None:
             ("replay, a tenth of the rows", 6, ["replay", model, part, "--label=room"]),
         ]:
             seconds, memory = cost(*COMMAND, *arguments, "--time=time")
-            verdict = f"{target}" + " MISSED" * (seconds > target * peer)
+            verdict = f"{target} MISSED" if seconds > target * peer else f"{target}"
             print(
                 f"| {title} | {seconds:.1f} | {seconds / peer:.1f} | {verdict} | {memory / log.stat().st_size:.1f} |",
                 flush=True,

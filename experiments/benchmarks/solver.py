@@ -44,7 +44,7 @@ def main() -> None:
         solution = solve(model, tol=tol, seconds=seconds)
         gap = min(solution.high, solution.simulated.value if solution.simulated else solution.high) - solution.low
         took = time.perf_counter() - began
-        target = f"{tol:.1e} in {seconds} s" + " MISSED" * (gap > tol or took > seconds)
+        target = f"{tol:.1e} in {seconds} s" + (" MISSED" if gap > tol or took > seconds else "")
         print(f"| {name} | {gap:.1e} | {gap / solution.high:.3%} | {took:.1f} | {target} |", flush=True)
 
 

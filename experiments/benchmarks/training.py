@@ -8,7 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import ConvertCallback
 
 from hmm_sched_agents import evaluate, train
-from hmm_sched_agents.learning.sb3_env import SensorVecEnv
+from hmm_sched_agents.vec_env import SensorVecEnv
 from hmm_sched_env import load_model
 
 PEER_SECONDS = 150

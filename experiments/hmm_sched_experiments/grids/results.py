@@ -84,7 +84,7 @@ def load_results(source: PathLike) -> pd.DataFrame:
 def results_table(results: list[dict[str, Any]]) -> pd.DataFrame:
     sweeps = [_swept(result) for result in results]
     swept = list(dict.fromkeys(key for each in sweeps for key in each))
-    gap = ["gap_to_threshold"] * any(result.get("threshold") for result in results)
+    gap = ["gap_to_threshold"] if any(result.get("threshold") for result in results) else []
     rows = [result | _figures(result) | own for result, own in zip(results, sweeps, strict=True)]
     table = pd.DataFrame(rows, columns=[*COLUMNS, *gap, *swept])
     table.attrs["swept"] = swept

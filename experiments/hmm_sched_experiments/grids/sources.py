@@ -54,7 +54,8 @@ class Learner:
 def unpack(packed: bytes) -> Any:
     function, late, root = cloudpickle.loads(packed)
     sys.modules.update(late)
-    sys.path += [root] * (root not in sys.path)
+    if root not in sys.path:
+        sys.path.append(root)
     return function
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
-from hmm_sched_experiments.logs.csv_files import folded
+from hmm_sched_experiments.logs.column_names import folded
 from hmm_sched_experiments.logs.sources import Column
 
 MISSING = ("", "NA", "N/A", "#N/A", "NaN")

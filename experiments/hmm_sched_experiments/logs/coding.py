@@ -13,7 +13,7 @@ from hmm_sched_env._support.checks import listed, quoted
 from hmm_sched_env.inference.binning import bins_of
 from hmm_sched_env.inference.readings import NOT_READ, RowError
 from hmm_sched_experiments.logs.cells import as_name
-from hmm_sched_experiments.logs.csv_files import folded
+from hmm_sched_experiments.logs.column_names import folded
 from hmm_sched_experiments.logs.reading import NO_LINE, as_texts, read_log
 from hmm_sched_experiments.logs.sources import LogSource, place_of
 

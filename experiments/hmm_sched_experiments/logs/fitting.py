@@ -17,7 +17,7 @@ from hmm_sched_env.inference.readings import NOT_READ
 from hmm_sched_env.tasks.parts import sleep
 from hmm_sched_experiments.logs.cells import as_name
 from hmm_sched_experiments.logs.coding import readings_of
-from hmm_sched_experiments.logs.csv_files import folded
+from hmm_sched_experiments.logs.column_names import folded
 from hmm_sched_experiments.logs.reading import LogSummary, as_texts, read_log, run_lengths
 from hmm_sched_experiments.logs.sources import LogSource
 

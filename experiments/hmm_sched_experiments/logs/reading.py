@@ -13,7 +13,7 @@ from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env._support.checks import as_count, as_names, as_number
 from hmm_sched_env._support.progress import working
 from hmm_sched_experiments.logs.cells import as_name, as_values
-from hmm_sched_experiments.logs.csv_files import folded
+from hmm_sched_experiments.logs.column_names import folded
 from hmm_sched_experiments.logs.sources import Column, LogSource, read_columns
 from hmm_sched_experiments.logs.steps import place_rows, usual_step
 from hmm_sched_experiments.logs.times import as_seconds
@@ -44,7 +44,7 @@ class LogSummary:
     longest_gap: float | None
 
     def __str__(self) -> str:
-        skipped = f", {self.skipped:,} other lines skipped" * bool(self.skipped)
+        skipped = f", {self.skipped:,} other lines skipped" if self.skipped else ""
         gap = "" if self.longest_gap is None else f" The longest gap is {self.longest_gap:,.6g} s."
         counts = f"{self.merged:,} rows merged, {self.unread:,} steps left unread{skipped}"
         return f"Read {self.rows:,} rows as {self.steps:,} steps: {counts}.{gap}"
@@ -174,14 +174,13 @@ def _in_time_order(
         firsts, runs = np.flatnonzero(starts), np.cumsum(starts) - 1
         is_reversed = ((np.maximum.reduceat(gaps, firsts) == 0) & (np.add.reduceat(gaps < 0, firsts) > 1))[runs]
         if (falls := (gaps < 0) & ~is_reversed).any():
-            clocks = "if the clocks went back, give --time-zone, such as Europe/Berlin; " * bool(
-                -gaps[falls][0] <= 7200 and not time_zone
-            )
-            days = "if this is a new day, give the dates' column as a first --time; " * (
-                len(times) == 1 and ":" in joined[0].as_py()[:3]
-            )
-            advice = "if the logger restarted or there are several, give --run, or a file for each run"
-            raise clock.fault(falls, f", which is earlier than the row before; {clocks}{days}{advice}")
+            advice = []
+            if -gaps[falls][0] <= 7200 and not time_zone:
+                advice.append("if the clocks went back, give --time-zone, such as Europe/Berlin")
+            if len(times) == 1 and ":" in joined[0].as_py()[:3]:
+                advice.append("if this is a new day, give the dates' column as a first --time")
+            advice.append("if the logger restarted or there are several, give --run, or a file for each run")
+            raise clock.fault(falls, f", which is earlier than the row before; {'; '.join(advice)}")
         rows = np.arange(len(gaps))
         order = np.where(is_reversed, (firsts + np.append(firsts[1:], len(gaps)) - 1)[runs] - rows, rows)
         columns = {name: column.take(order) for name, column in columns.items()}

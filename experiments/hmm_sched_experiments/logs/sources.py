@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from hmm_sched_env._support.arrays import BoolArray, IntArray
 from hmm_sched_env._support.checks import printable, quoted
 from hmm_sched_env._support.files import blaming
-from hmm_sched_experiments.logs.csv_files import Sheet, find_columns, read_csv
+from hmm_sched_experiments.logs.column_names import find_columns
+from hmm_sched_experiments.logs.csv_files import Sheet, read_csv
 
 LogSource = Any  # a path, a data frame, or a list of those
 _FIRST_ROWS = 3  # where a row of units may be

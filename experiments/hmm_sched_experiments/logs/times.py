@@ -161,7 +161,8 @@ def _spellings(time: str) -> list[str]:
         return ["ISO8601"]
 
     def clock(match: re.Match[str]) -> str:
-        parts = ("%I" if match["half"] else "%H") + ":%M" + ":%S" * bool(match["s"]) + ".%f" * bool(match["f"])
+        parts = "%I:%M" if match["half"] else "%H:%M"
+        parts += (":%S" if match["s"] else "") + (".%f" if match["f"] else "")
         return parts + re.sub(r"\w+", "%p", match["half"] or "") + re.sub(r"\S+", "%z", match["zone"] or "")
 
     pattern = r"\d\d?:\d\d(?P<s>:\d\d(?P<f>\.\d+)?)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?" + _OFFSET + r"(?= |$))?"

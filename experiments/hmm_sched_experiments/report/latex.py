@@ -20,5 +20,6 @@ def to_latex(cells: pd.DataFrame, footer: pd.DataFrame, corner: str) -> str:
 
     lines = [r"\begin{tabular}{l" + "r" * cells.shape[1] + "}", r"\toprule", line(corner, *cells)]
     for part in (cells, footer):
-        lines += [r"\midrule"] * bool(len(part)) + [line(*row) for row in part.itertuples()]
+        if len(part):
+            lines += [r"\midrule", *(line(*row) for row in part.itertuples())]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
