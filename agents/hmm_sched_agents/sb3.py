@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from hmm_sched_env._support.checks import printable
-from hmm_sched_env.envs.single import EPISODE_STEPS
+from hmm_sched_env.envs.single import EPISODE_STEPS, Setup
 
 PACKAGES = ("stable_baselines3.", "sb3_contrib.")
 _KNOWN_LAYERS = (*PACKAGES, "torch.nn.modules.", "hmm_sched_agents.")
@@ -141,9 +141,20 @@ def beneath(env: Any) -> list[Any] | None:
     """Return what a `VecEnv` wraps in this process, or None if that is not known."""
     if is_vec_env(env, "VecEnvWrapper"):
         return [env.venv]
-    if is_vec_env(env, "DummyVecEnv"):
-        return list(env.envs)
+    if singles := singles_in(env):
+        return singles
     return [env.batch] if type(env).__name__ == "SensorVecEnv" else None
+
+
+def singles_in(env: object) -> list[Any]:
+    """Return the environments of a `DummyVecEnv`, or none for any other."""
+    return list(env.envs) if is_vec_env(env, "DummyVecEnv") else []  # type: ignore[attr-defined]
+
+
+def native_batch(setup: Setup, count: int) -> Any:
+    from hmm_sched_agents.vec_env import SensorVecEnv
+
+    return SensorVecEnv(setup.problem, count, **setup.keywords)
 
 
 def in_this_process(makers: list[Callable[[], gym.Env[Any, Any]]]) -> Any:

@@ -21,6 +21,11 @@ class Setup(NamedTuple):
     view: View
     options: dict[str, Any]
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The options that would give another environment of the problem this setup."""
+        return self.options | self.view.options if self.view else self.options
+
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """Return the observation space and the action space of one run."""
         observations = gym.spaces.Box(0.0, 1.0, self.view.shape(self.problem), np.float32)

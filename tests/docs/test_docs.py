@@ -1,5 +1,6 @@
 """Each page's code blocks run in order, in one scratch folder. A block with a title is a file of that name."""
 
+import importlib
 import re
 import shlex
 import subprocess
@@ -29,11 +30,13 @@ def run_command(program, *arguments):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_code_block_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     blocks, names = BLOCK.findall(page.read_text()), {}
     assert 2 * len(blocks) == page.read_text().count("```")
     for language, title, code in blocks:
         if title:
             Path(title).write_text(code)
+            importlib.invalidate_caches()
         elif language == "python":
             exec(code, names)
         else:

@@ -184,7 +184,7 @@ def _fewest_runs(binding: Binding, steps: int) -> int:
     if problem.n_members == 1 and default_steps(binding) >= _COSTLY and binding.inputs.wrappers is None:
         return _FEWEST_RUNS
     warm_up = max(_LEAST_WARM_UP + _MIXING_TIMES * problem.mixing_time, 2 * binding.memory)
-    shortest_run = warm_up + 2 * binding.clock if binding.inputs.wrappers else warm_up
+    shortest_run = max(warm_up, 2 * binding.clock) if binding.inputs.wrappers else warm_up
     return int(np.clip(steps // shortest_run, _FEWEST_COSTLY_RUNS, _FEWEST_RUNS))
 
 

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from hmm_sched_agents.learning.sb3_env import BatchVecEnv
 from hmm_sched_agents.policies.fleet_network import N_FEATURES, SensorFeatures
+from hmm_sched_agents.vec_env import BatchVecEnv
 from hmm_sched_env import Fleet, SensorModel
 from hmm_sched_env.simulation.fleet_simulator import FleetSimulator
 from hmm_sched_env.simulation.fleet_stepping import UNUSED

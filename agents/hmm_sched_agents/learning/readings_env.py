@@ -5,8 +5,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from hmm_sched_agents.learning.sb3_env import SensorVecEnv
 from hmm_sched_agents.policies.readings import blank_summary, summarise
+from hmm_sched_agents.vec_env import SensorVecEnv
 
 
 class Summarising(VecEnvWrapper):

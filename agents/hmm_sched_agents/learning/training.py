@@ -105,7 +105,7 @@ def require_rl() -> None:
 def make_sb3_vec_env(model: ProblemSource, n_envs: int, *, seed: int | None = None, **options: Any) -> "VecEnv":
     """Return `n_envs` environments as one batched Stable-Baselines3 `VecEnv`. `options` go to `SensorVectorEnv`."""
     with needing_rl():
-        from hmm_sched_agents.learning.sb3_env import SensorVecEnv
+        from hmm_sched_agents.vec_env import SensorVecEnv
     env = SensorVecEnv(model, n_envs, **options)
     if seed is not None:
         env.seed(as_count(seed, "seed", least=0))

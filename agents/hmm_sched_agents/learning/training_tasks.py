@@ -7,11 +7,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from hmm_sched_agents.learning.fleet_env import MemberVecEnv
 from hmm_sched_agents.learning.readings_env import Summarising
 from hmm_sched_agents.learning.recipes import Recipe, belief_recipe, fleet_recipe, readings_recipe
-from hmm_sched_agents.learning.sb3_env import SensorVecEnv
 from hmm_sched_agents.policies.fleet_network import FleetNetworkAgent
 from hmm_sched_agents.policies.network import NetworkAgent
 from hmm_sched_agents.policies.readings import ReadingsAgent
 from hmm_sched_agents.policies.trained import TrainedAgent
+from hmm_sched_agents.vec_env import SensorVecEnv
 from hmm_sched_env import Fleet, SensorModel, load_model
 from hmm_sched_env.bounds.exact.renewal import least_chance_to_reveal
 from hmm_sched_env.model.problem import Problem

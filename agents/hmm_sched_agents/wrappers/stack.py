@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRew
 
 from hmm_sched_agents import sb3
 from hmm_sched_env import FleetEnv, SensorEnv
-from hmm_sched_env.envs.single import Setup, Simulated
+from hmm_sched_env.envs.single import Simulated
 
 _LIBRARIES = ("gymnasium.", "hmm_sched_env.", "hmm_sched_agents.", *sb3.PACKAGES)
 
@@ -123,19 +123,30 @@ class Stack:
                 raise ValueError(f"{cls.__name__} would record the scoring; pass an environment without that wrapper")
 
     def _descend(self, layer: Any) -> None:
-        if isinstance(layer, AsyncVectorEnv) or sb3.has_workers(layer):
-            self.stand_ins[id(layer)] = self._without_workers(layer)
-            inner = [self.stand_ins[id(layer)]]
-        elif _library_name(layer) in _LEFT_OUT:
-            inner = _beneath(layer)
-            self.stand_ins[id(layer)] = inner[0]
-        else:
-            inner = _beneath(layer)
-            self.layers.append(layer)
-        if not inner:
+        if (stand_in := self._stand_in_for(layer)) is not None:
+            self.stand_ins[id(layer)] = stand_in
+            self._descend(stand_in)
+            return
+        self.layers.append(layer)
+        if isinstance(layer, Simulated):
             self.bottoms.append(layer)
-        for each in inner:
-            self._descend(each)
+        else:
+            for inner in _beneath(layer):
+                self._descend(inner)
+
+    def _stand_in_for(self, layer: Any) -> Any:
+        """Return what a copy has in place of a layer, or None if it has the layer itself."""
+        if isinstance(layer, AsyncVectorEnv) or sb3.has_workers(layer):
+            return self._without_workers(layer)
+        if _library_name(layer) in _LEFT_OUT:
+            return _beneath(layer)[0]
+        if _library_name(layer) and self.is_known and (singles := sb3.singles_in(layer)):
+            # No layer above can tell bare environments from our native batch, which is far faster.
+            stacks = [Stack(env) for env in singles]
+            setup = stacks[0].bottoms[0].setup
+            if all(stack.is_bare and stack.bottoms[0].setup == setup for stack in stacks):
+                return sb3.native_batch(setup, len(singles))
+        return None
 
     def _without_workers(self, remote: Any) -> Any:
         """Return a vector environment in this process that acts as the one in worker processes does.
@@ -153,7 +164,8 @@ class Stack:
             if hidden := [name for name in found[1].split("<")[1:] if name not in harmless]:
                 raise ValueError(f"{hidden[0]} runs in the workers of a {title}, out of reach; {_IN_THIS_PROCESS}")
             classes.append(SensorEnv if found[2] == "SensorEnv" else FleetEnv)
-        makers: list[Any] = [partial(_made_from, *each) for each in zip(classes, remote.get_attr("setup"), strict=True)]
+        setups = zip(classes, remote.get_attr("setup"), strict=True)
+        makers: list[Any] = [partial(cls, setup.problem, **setup.keywords) for cls, setup in setups]
         return (
             SyncVectorEnv(makers, autoreset_mode=remote.autoreset_mode)
             if is_gymnasiums
@@ -161,14 +173,8 @@ class Stack:
         )
 
 
-def _made_from(cls: Any, setup: Setup) -> Any:
-    return cls(setup.problem, **setup.options, **(setup.view.options if setup.view else {}))
-
-
 def _beneath(layer: Any) -> list[Any]:
-    """Return what a layer wraps, which is nothing for one of our environments."""
-    if isinstance(layer, Simulated):
-        return []
+    """Return what a layer wraps."""
     if isinstance(layer, gym.Wrapper | VectorWrapper):
         return [layer.env]
     if isinstance(layer, SyncVectorEnv):
