@@ -16,7 +16,7 @@ from hmm_sched_agents.budget import Cap, make_cap
 from hmm_sched_agents.inputs import (
     Inputs,
     Preprocess,
-    check_spaces,
+    check_trained_in,
     inputs_as_asked,
     inputs_in_training,
     inputs_through,
@@ -175,7 +175,7 @@ def bind(
     if stack:
         inputs = inputs_through(stack, problem, asked, preprocess)
         if is_sb3:
-            check_spaces(agent, stack, inputs)
+            check_trained_in(agent, stack, inputs)
     elif is_sb3:
         inputs = inputs_in_training(agent, problem, asked, preprocess)
     else:

@@ -11,7 +11,7 @@ import numpy as np
 from hmm_sched_agents import sb3
 from hmm_sched_agents.actions import actions_of
 from hmm_sched_agents.wrappers.copies import Template
-from hmm_sched_agents.wrappers.stack import ClosedWorkers, NotOurs, Stack
+from hmm_sched_agents.wrappers.stack import NotOurs, Stack
 from hmm_sched_env import SensorModel
 from hmm_sched_env._support.arrays import Observation
 from hmm_sched_env.envs.single import Setup
@@ -110,7 +110,7 @@ def inputs_through(stack: Stack, problem: Problem, asked: Asked, preprocess: Pre
     view = View.of(**_agreed(setups[0].view, asked))
     if problem.noun != setups[0].problem.noun or setups[0]._replace(problem=problem).spaces() != setups[0].spaces():
         raise ValueError(f"the environment is for {_sizes(setups[0].problem)}, but this is {_sizes(problem)}")
-    last = (preprocess,) if preprocess else ()
+    last = (preprocess,) if preprocess and preprocess not in stack.normalisers else ()
     if stack.is_bare:
         return Inputs(view.on(problem), (*stack.normalisers, *last))
     return Inputs(view.on(problem), last, Template(stack))
@@ -118,25 +118,22 @@ def inputs_through(stack: Stack, problem: Problem, asked: Asked, preprocess: Pre
 
 def inputs_in_training(agent: Any, problem: Problem, asked: Asked, preprocess: Preprocess | None) -> Inputs:
     """Return the inputs that a Stable-Baselines3 model had in training, or refuse if they cannot be known."""
-    env = getattr(agent, "env", None)
+    env = sb3.own_env(agent)
     if preprocess:
         return _preprocessed(agent, env, problem, asked, preprocess)
     if env is not None:
-        with contextlib.suppress(ClosedWorkers):  # The model then tells as much as a saved one.
-            stack = _own_stack(env)
-            inputs = inputs_through(stack, problem, asked, None)
-            check_spaces(agent, stack, inputs)
-            if sb3.lost_its_normaliser(agent):
-                raise _transformed("it was trained under VecNormalize")
-            return inputs
+        stack = _own_stack(env)
+        inputs = inputs_through(stack, problem, asked, None)
+        check_trained_in(agent, stack, inputs)
+        return inputs
     normaliser = sb3.own_normaliser(agent)
     inputs = inputs_as_asked(problem, normaliser and normaliser.normalize_obs, **asked)
     _check_was_bare(agent, problem, inputs.view, is_stated="observation" in asked)
     return inputs
 
 
-def check_spaces(agent: Any, stack: Stack, inputs: Inputs) -> None:
-    """Refuse a Stable-Baselines3 model that was made for other spaces than the environment has."""
+def check_trained_in(agent: Any, stack: Stack, inputs: Inputs) -> None:
+    """Refuse a Stable-Baselines3 model that shows signs of having been trained in another environment."""
     observations, actions = stack.spaces
     policy = sb3.policy_of(agent)
     if policy.action_space != actions:
@@ -149,6 +146,14 @@ def check_spaces(agent: Any, stack: Stack, inputs: Inputs) -> None:
         raise ValueError(
             f"the agent sees {_in_short(policy.observation_space)}, "
             f"but the environment shows {_in_short(observations)}; {_PASS_THE_ENV}"
+        )
+    if inputs.is_direct:
+        if sb3.own_normaliser(agent):
+            raise _transformed("it is under VecNormalize, and this environment is not")
+        _check_no_transform(agent, inputs.view)
+    if stack.env is not sb3.own_env(agent) and sb3.has_been_trained(agent) and stack.has_blank_normaliser:
+        raise ValueError(
+            "the environment's normaliser has no statistics yet; load the training's, as by VecNormalize.load"
         )
 
 
@@ -207,8 +212,7 @@ def _check_was_bare(agent: Any, problem: Problem, view: View, is_stated: bool) -
         )
     if space != Setup(problem, view, {}).spaces()[0]:
         raise _transformed("its observation space is not Box(0, 1)")
-    if seen is not None and not (_are_readings(seen) if view.window else _are_beliefs(seen)):
-        raise _transformed(f"its last observations were not {'readings' if view.window else 'probabilities'}")
+    _check_no_transform(agent, view)
     if view.window > 1:
         raise ValueError(f"a saved agent does not say in which order it saw {view.window} steps; {_PASS_THE_ENV}")
     could_be_readings = space.shape == View(1).shape(problem) and (seen is None or _are_readings(seen))
@@ -217,6 +221,14 @@ def _check_was_bare(agent: Any, problem: Problem, view: View, is_stated: bool) -
             "the model has as many readings as states, and the agent does not say which it saw; "
             'pass observation="belief" or "readings"'
         )
+
+
+def _check_no_transform(agent: Any, view: View) -> None:
+    seen = sb3.last_observations(agent)
+    if seen is not None and not (_are_readings(seen) if view.window else _are_beliefs(seen)):
+        raise _transformed(f"its last observations were not {'readings' if view.window else 'probabilities'}")
+    if sb3.lost_its_normaliser(agent):
+        raise _transformed("it was trained under VecNormalize")
 
 
 def _check_actions(agent: Any, problem: Problem) -> None:

@@ -55,6 +55,15 @@ def takes_action_masks(agent: Any) -> bool:
     return policy_of(agent) is not None and "action_masks" in inspect.signature(agent.predict).parameters
 
 
+def own_env(agent: Any) -> Any:
+    """Return the environment of a live model, or None."""
+    return getattr(agent, "env", None)
+
+
+def has_been_trained(agent: Any) -> bool:
+    return getattr(agent, "num_timesteps", 0) > 0
+
+
 def own_normaliser(agent: Any) -> Any:
     """Return the `VecNormalize` that scales a model's observations, or None."""
     normaliser = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
@@ -166,8 +175,24 @@ def frames_of(layer: Any) -> int:
     return layer.stacked_obs.n_stack if is_vec_env(layer, "VecFrameStack") else 0
 
 
+def monitors_among(layers: list[Any]) -> list[Any]:
+    return [
+        layer
+        for layer in layers
+        if any(cls.__name__ in MONITORS and cls.__module__.startswith(PACKAGES) for cls in type(layer).__mro__)
+    ]
+
+
 def normalisers_among(layers: list[Any]) -> list[Any]:
     return [layer for layer in layers if is_vec_env(layer, "VecNormalize")]
+
+
+def prepare_copy(layers: list[Any]) -> None:
+    """Freeze the statistics of the normalisers among some copied layers, and let their monitors be reset."""
+    for normaliser in normalisers_among(layers):
+        normaliser.training = False
+    for monitor in monitors_among(layers):
+        monitor.allow_early_resets = True
 
 
 def reduce_wrapper(wrapper: Any) -> tuple[Any, ...] | None:

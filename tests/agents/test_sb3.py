@@ -35,6 +35,17 @@ def test_a_policy_trained_under_vec_normalize_is_scored_under_it_or_refused(cli)
     for loaded in (PPO.load("net.zip"), PPO.load("net.zip", make_sb3_vec_env(MODEL, 128))):
         with pytest.raises(ValueError, match=r"--vecnormalize FILE.*preprocess="):
             evaluate(MODEL, loaded)
+    PPO.load("net.zip", env).save("again.zip")
+    fresh = make_sb3_vec_env(MODEL, 128)
+    for source, file, message in [
+        (MODEL, "again.zip", "under VecNormalize"),
+        (fresh, "net.zip", "not probabilities"),
+        (VecNormalize(fresh), "net.zip", "no statistics"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            evaluate(source, PPO.load(file))
+    assert evaluate(VecNormalize.load("scales.pkl", fresh), PPO.load("net.zip"), steps=100_000) == live
+    assert evaluate(env, agent, steps=100_000, preprocess=env.normalize_obs) == live
     assert cli("compare", "drill-wear", "--agent", "net.zip")[0] == 2
     rows = json.loads(cli("compare", "drill-wear", "--agent=net.zip", "--vecnormalize=scales.pkl", "--json")[1])[
         "agents"

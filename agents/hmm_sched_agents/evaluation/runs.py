@@ -8,10 +8,10 @@ import numpy as np
 
 from hmm_sched_agents import sb3
 from hmm_sched_agents.batches import take
-from hmm_sched_agents.binding import Binding
+from hmm_sched_agents.binding import UNKNOWN_CLOCK, Binding
 from hmm_sched_agents.driver import Driver
 from hmm_sched_agents.wrappers.copies import Template
-from hmm_sched_agents.wrappers.loops import ENDS_EPISODES, Loop
+from hmm_sched_agents.wrappers.loops import ENDS_EPISODES, Loop, check_no_countdown
 from hmm_sched_env._numerics.sampling import seeded_streams
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
 from hmm_sched_env._support.checks import as_count
@@ -89,6 +89,7 @@ class _RecordingSimulator:
         self._simulator, self._streams, self._knows_state = simulator, streams, knows_state
         self.steps = collections.deque[_Step]()
         self.is_running = False
+        self.first_beliefs: Any = None
 
     def reset(self, *_: Any) -> Observation:
         if self.is_running:
@@ -136,9 +137,15 @@ class _WrappedRuns(Runs):
         self._asks_one_row = count == 1 and binding.may_count and self._loop.rows == total
         self._takes_masks = stack.has_action_masks and sb3.takes_action_masks(binding.agent)
         self._agent_steps = 0
+        self._samples: list[Any] = []
         # A single run is the one that the environment itself would give with that seed.
         self._observations = self._loop.reset(seed.entropy if count == 1 else int(seed.generate_state(1)[0] >> 1))  # type: ignore[arg-type]
         for simulator in self._simulators:
+            if simulator.first_beliefs is None:
+                raise ValueError(
+                    "a wrapper replaces our environment in reset, or does not reset it; "
+                    "pass an environment with only the other wrappers"
+                )
             simulator.is_running = True
         self.beliefs = np.concatenate([each.first_beliefs for each in self._simulators])[: self.count]
         self.states, self.readings = self._simulators[0].states, self._simulators[0].readings  # for their shapes
@@ -166,5 +173,8 @@ class _WrappedRuns(Runs):
             actions = self.driver.act(self._observations, rows)
         self._observations = self._loop.step(actions)
         self._agent_steps += 1
-        if self._agent_steps.bit_count() == 1:  # At steps 1, 2, 4, 8 and so on, since the check is slow.
+        if self._agent_steps.bit_count() == 1:  # At steps 1, 2, 4, 8 and so on, since the checks are slow.
             self._template.check_is_apart()
+            if self._agent_steps > UNKNOWN_CLOCK // 4:  # The samples then outlast any cycle that we allow for.
+                self._samples.append(self._observations)
+                check_no_countdown(self._samples[-3:], self._template.stack.spaces[0])

@@ -4,6 +4,7 @@
 environment. So the stack is pickled once, with the user's functions by value, and loaded for each copy.
 """
 
+import contextlib
 import io
 import pickle
 import sys
@@ -11,7 +12,7 @@ import types
 from typing import Any
 
 import cloudpickle
-import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from hmm_sched_agents import sb3
 from hmm_sched_agents.random_streams import STREAM_CLASSES
@@ -20,8 +21,7 @@ from hmm_sched_env import Fleet, SensorModel, SensorVectorEnv
 from hmm_sched_env._support.checks import printable
 
 _CANNOT_COPY = "the wrappers cannot be copied apart from the original"
-_SHARED = (type, SensorModel, Fleet, *STREAM_CLASSES)
-_CLASS_MEMBERS = (types.FunctionType, list, dict, set, int, float, np.ndarray, *STREAM_CLASSES)
+_SHARED = (type, types.ModuleType, SensorModel, Fleet, *STREAM_CLASSES)
 
 
 class Template:
@@ -37,8 +37,9 @@ class Template:
         self._simulator_ids = [id(bottom._simulator) for bottom in stack.bottoms]
         self._shared: dict[int, Any] = dict.fromkeys(self._simulator_ids)
         self._pickled = self._dump((stack.env, stack.layers), stack.stand_ins, set())
-        self._classes = [each for each in self._shared.values() if isinstance(each, type) and _is_users(each)]
-        self._class_states = self._dump_classes()
+        self._namespaces: dict[Any, bytes] = {}  # the user's classes and modules, which are not copied, as they are now
+        while found := [each for each in self._shared.values() if _is_namespace(each) and each not in self._namespaces]:
+            self._namespaces |= {each: self._dump_namespace(each) for each in found}
         self.streams = [each for each in self._shared.values() if isinstance(each, STREAM_CLASSES)]
 
     def copy(self, simulators: list[Any]) -> Any:
@@ -48,25 +49,32 @@ class Template:
         for layer in layers:
             if isinstance(layer, SensorVectorEnv):
                 layer.lift_time_limit()
+            if isinstance(layer, TimeLimit):  # a subclass, or one with patched methods
+                layer._max_episode_steps = sys.maxsize
             if hasattr(type(layer), "update_running_mean"):
                 layer.update_running_mean = False
-        for normaliser in sb3.normalisers_among(layers):
-            normaliser.training = False
+        sb3.prepare_copy(layers)
         return env
 
     def check_is_apart(self) -> None:
         """Refuse wrappers whose steps have changed something that every copy shares with the original."""
-        for cls, before, now in zip(self._classes, self._class_states, self._dump_classes(), strict=True):
-            if before != now:
+        for namespace, before in self._namespaces.items():
+            if self._dump_namespace(namespace) != before:
                 raise ValueError(
-                    f"{_CANNOT_COPY}: {cls.__name__} changes a global, a closure or a class attribute as it steps; "
-                    "keep that in an attribute of the wrapper"
+                    f"{_CANNOT_COPY}: their steps change a global, a closure or an attribute of {namespace.__name__}; "
+                    "keep that in an attribute of the wrapper itself"
                 )
 
-    def _dump_classes(self) -> list[bytes]:
-        """Return all that each of the user's classes can reach besides its instance. Classes are not copied."""
-        originals = {*map(id, self.stack.layers), *self.stack.stand_ins}
-        return [self._dump(_members_of(cls), {}, originals) for cls in self._classes]
+    def _dump_namespace(self, namespace: Any) -> bytes:
+        """Return all that a class can reach besides its instance, or the data of a module."""
+        if isinstance(namespace, type):
+            return self._dump(_members_of(namespace), {}, {*map(id, self.stack.layers), *self.stack.stand_ins})
+        data = []
+        for name, value in vars(namespace).items():
+            if not (name.startswith("__") or callable(value)):
+                with contextlib.suppress(ValueError):  # Most of a module has nothing to do with the wrappers.
+                    data.append(self._dump(value, {}, set()))
+        return b"".join(data)
 
     def _dump(self, content: Any, stand_ins: dict[int, Any], forbidden: set[int]) -> bytes:
         file = io.BytesIO()
@@ -131,9 +139,13 @@ def _twin(function: types.FunctionType) -> types.FunctionType:
     return twin
 
 
+def _is_namespace(shared: Any) -> bool:
+    return isinstance(shared, type | types.ModuleType) and _is_users(shared)
+
+
 def _is_users(definition: Any) -> bool:
-    """Return whether a class or a function is from the user's own code, and not from an installed library."""
-    module = definition.__module__ or "builtins"
+    """Return whether a class, a function or a module is the user's own code, and not an installed library's."""
+    module = definition.__name__ if isinstance(definition, types.ModuleType) else definition.__module__ or "builtins"
     package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None) or ""
     is_library = package in sys.stdlib_module_names or package.startswith("hmm_sched_")
     return not (is_library or "site-packages" in file or "dist-packages" in file)
@@ -145,6 +157,6 @@ def _members_of(cls: type) -> list[Any]:
         getattr(member, "fget", getattr(member, "__func__", member))  # the function in a property or a static method
         for ancestor in filter(_is_users, cls.__mro__)
         for name, member in vars(ancestor).items()
-        if name == "__call__" or not name.startswith("__")
+        if name == "__call__" or not name.startswith(("__", "_abc_"))
     ]
-    return [member for member in members if isinstance(member, _CLASS_MEMBERS)]
+    return [member for member in members if isinstance(member, types.FunctionType) or not hasattr(member, "__get__")]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from hmm_sched_agents import sb3
 from hmm_sched_agents.batches import join, take
+from hmm_sched_agents.wrappers.stack import COUNTS_STEPS
 
 ENDS_EPISODES = (
     "a wrapper ends episodes itself, but the loss is that of an unending run; "
@@ -45,6 +47,22 @@ class Loop:
     def action_masks(self) -> Any:
         """Return each row's valid actions, by sb3-contrib's convention."""
         return join([loop.action_masks() for loop in self._loops], self._how)
+
+
+def check_no_countdown(samples: list[Any], space: gym.Space[Any]) -> None:
+    """Refuse an entry of the observations that has run out of its space at a steady pace.
+
+    Args:
+        samples: Three batches, each after twice as many steps as the one before.
+        space: Of one observation.
+    """
+    if len(samples) < 3 or not isinstance(space, gym.spaces.Box) or np.shape(samples[0])[1:] != space.shape:
+        return
+    first, second, third = np.array(samples, float)
+    is_steady = (second != first) & np.isclose(third - second, 2 * (second - first), rtol=1e-4, atol=0)
+    has_left = (third < space.low) | (third > space.high)
+    if (is_steady & has_left).all(axis=0).any():
+        raise ValueError(f"a wrapper {COUNTS_STEPS}")
 
 
 class _GymnasiumLoop:

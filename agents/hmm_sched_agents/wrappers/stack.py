@@ -1,5 +1,6 @@
 """A stack of wrappers with our environments at the bottom, and what is known of its layers."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import partial
@@ -15,13 +16,14 @@ from hmm_sched_env.envs.single import Simulated
 _LIBRARIES = ("gymnasium.", "hmm_sched_env.", "hmm_sched_agents.", *sb3.PACKAGES)
 
 # The libraries' own layers, by name. A subclass, like any other layer, could do anything.
-# A copy leaves these out. They end episodes, write files or open windows.
+# A copy leaves these out. They end episodes, write videos or open windows.
 _RECORDERS = {"RecordVideo", "HumanRendering", "RenderCollection", *sb3.RECORDERS}
-_LEFT_OUT = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *sb3.MONITORS, *_RECORDERS}
+_LEFT_OUT = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *_RECORDERS}
 # These change nothing that an agent sees or does, but for a `VecNormalize`, which can be applied apart.
 _REWARD_WRAPPERS = {"ClipReward", "NormalizeReward", "TransformReward", "VectorizeTransformReward"}
 _UNSEEN = {"Wrapper", "VectorWrapper", "SyncVectorEnv", "Autoreset", "RecordEpisodeStatistics", "DictInfoToList"}
-_UNSEEN |= {"SensorEnv", "FleetEnv", "SensorVectorEnv", "FleetVectorEnv", *_REWARD_WRAPPERS, *sb3.UNSEEN}
+_UNSEEN |= {"SensorEnv", "FleetEnv", "SensorVectorEnv", "FleetVectorEnv", *_REWARD_WRAPPERS}
+_UNSEEN |= sb3.UNSEEN | sb3.MONITORS
 # These change it, but remember nothing once their statistics are frozen, or only their frames.
 _STATELESS = {f"{verb}Observation" for verb in ("Dtype", "Filter", "Flatten", "Normalize", "Rescale", "Reshape")}
 _STATELESS |= {"ClipAction", "RescaleAction", "NumpyToTorch", *sb3.STATELESS}
@@ -29,8 +31,12 @@ _FRAME_STACKS = {"FrameStackObservation", *sb3.FRAME_STACKS}
 # These count steps towards the time limit. So does a user's layer that names it.
 _COUNTDOWNS = {"TimeAwareObservation", *sb3.COUNTDOWNS}
 _NAMES_OF_THE_LIMIT = {"max_episode_steps", "_max_episode_steps", "_elapsed_steps"}
+_METHODS = {"step", "step_async", "step_wait", "reset", "observation", "action", "action_masks"}
 
 _IN_THIS_PROCESS = "make one environment with the same wrappers in this process, and pass it to evaluate or with_env"
+COUNTS_STEPS = (
+    "counts steps towards a time limit, but the loss is that of an unending run; train and score without that wrapper"
+)
 
 
 class NotOurs(ValueError):
@@ -46,10 +52,6 @@ class NotOurs(ValueError):
         )
 
 
-class ClosedWorkers(ValueError):
-    """The stack's only unknown layers were in worker processes, which have ended."""
-
-
 def is_environment(source: object) -> bool:
     return isinstance(source, gym.Env | VectorEnv) or sb3.is_vec_env(source)
 
@@ -61,7 +63,7 @@ class Stack:
         env: The outermost layer.
         layers: Those that a copy has, from the outside in.
         bottoms: Our environments among them.
-        stand_ins: For each of the other layers, by its `id`, what a copy has in its place.
+        stand_ins: By `id`, what a copy has in place of any other layer, or of a monitor's file.
     """
 
     def __init__(self, env: Any) -> None:
@@ -72,6 +74,12 @@ class Stack:
         self.bottoms: list[Simulated] = []
         self.stand_ins: dict[int, Any] = {}
         self._descend(env)
+        is_known = self.is_known
+        for monitor in sb3.monitors_among(self.layers):
+            if is_known:  # Only a user's layer could miss it.
+                self.stand_ins[id(monitor)] = _beneath(monitor)[0]
+            elif monitor.results_writer:
+                self.stand_ins[id(monitor.results_writer)] = None
 
     @property
     def is_bare(self) -> bool:
@@ -82,6 +90,12 @@ class Stack:
     def normalisers(self) -> list[Callable[[Any], Any]]:
         """The function of each `VecNormalize` that scales observations, from the inside out."""
         return [each.normalize_obs for each in sb3.normalisers_among(self.layers[::-1]) if each.norm_obs]
+
+    @property
+    def has_blank_normaliser(self) -> bool:
+        """Whether some normaliser of observations has seen no more than its first reset."""
+        statistics = [vars(layer).get("obs_rms") for layer in self.layers]
+        return any(getattr(each, "count", math.inf) < sum(self.runs) + 1 for each in statistics)
 
     @property
     def is_known(self) -> bool:
@@ -115,10 +129,7 @@ class Stack:
         for cls in dict.fromkeys(map(type, self.layers)):
             ancestors = {each.__name__ for each in cls.__mro__}
             if ancestors & _COUNTDOWNS or _names_in(cls) & _NAMES_OF_THE_LIMIT:
-                raise ValueError(
-                    f"{cls.__name__} counts steps towards a time limit, but the loss is that of an unending run; "
-                    "train and score without that wrapper"
-                )
+                raise ValueError(f"{cls.__name__} {COUNTS_STEPS}")
             if ancestors & _RECORDERS:
                 raise ValueError(f"{cls.__name__} would record the scoring; pass an environment without that wrapper")
 
@@ -155,8 +166,12 @@ class Stack:
         """
         title, is_gymnasiums = type(remote).__name__, isinstance(remote, AsyncVectorEnv)
         if remote.closed:
-            raise (ClosedWorkers if self.is_bare else ValueError)(f"the {title} is closed; {_IN_THIS_PROCESS}")
-        harmless = _LEFT_OUT | (_UNSEEN if self.is_known else _UNSEEN - _REWARD_WRAPPERS)  # A user's may read rewards.
+            raise ValueError(
+                f"the {title} is closed, so its wrappers are not known; score first, or {_IN_THIS_PROCESS}"
+            )
+        harmless = (_LEFT_OUT | _UNSEEN) - {"Wrapper"}  # Users give that name to their own.
+        if not self.is_known:  # A user's layer above may read the rewards.
+            harmless -= _REWARD_WRAPPERS
         classes = []
         for description in remote.call("__str__") if is_gymnasiums else remote.env_method("__str__"):
             if not (found := re.match(r"((?:<\w+)*)<(SensorEnv|FleetEnv)\b", description)):
@@ -164,6 +179,8 @@ class Stack:
             if hidden := [name for name in found[1].split("<")[1:] if name not in harmless]:
                 raise ValueError(f"{hidden[0]} runs in the workers of a {title}, out of reach; {_IN_THIS_PROCESS}")
             classes.append(SensorEnv if found[2] == "SensorEnv" else FleetEnv)
+        if not is_gymnasiums and remote.has_attr("action_masks"):
+            raise ValueError(f"action_masks is in the workers of a {title}, out of reach; {_IN_THIS_PROCESS}")
         setups = zip(classes, remote.get_attr("setup"), strict=True)
         makers: list[Any] = [partial(cls, setup.problem, **setup.keywords) for cls, setup in setups]
         return (
@@ -185,12 +202,19 @@ def _beneath(layer: Any) -> list[Any]:
 
 
 def _library_name(layer: Any) -> str | None:
-    return type(layer).__name__ if type(layer).__module__.startswith(_LIBRARIES) else None
+    """Return the name of a layer that is just as its library made it, or None."""
+    return type(layer).__name__ if type(layer).__module__.startswith(_LIBRARIES) and not _is_patched(layer) else None
+
+
+def _is_patched(layer: Any) -> bool:
+    return not _METHODS.isdisjoint(vars(layer))
 
 
 def _is_unseen(layer: Any) -> bool:
     """A user's reward wrapper is unseen too, if it leaves `step` and `reset` as it inherits them."""
     cls = type(layer)
+    if _is_patched(layer) or hasattr(cls, "action_masks"):
+        return False
     return _library_name(layer) in _UNSEEN or any(
         issubclass(cls, base) and cls.step is base.step and cls.reset is base.reset
         for base in (gym.RewardWrapper, VectorRewardWrapper)
@@ -198,7 +222,8 @@ def _is_unseen(layer: Any) -> bool:
 
 
 def _names_in(cls: type) -> set[Any]:
-    """Return the attribute names and the constants in the methods that a user wrote for a class."""
+    """Return the attribute names and the constants in the methods that a user wrote for a class to run."""
     classes = [each for each in cls.__mro__ if not each.__module__.startswith(_LIBRARIES)]
-    codes = [method.__code__ for each in classes for method in vars(each).values() if hasattr(method, "__code__")]
+    members = [member for each in classes for name, member in vars(each).items() if name != "__init__"]
+    codes = [member.__code__ for member in members if hasattr(member, "__code__")]
     return {name for code in codes for name in (*code.co_names, *code.co_consts)}

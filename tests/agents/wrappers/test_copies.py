@@ -1,5 +1,6 @@
 """Scoring leaves an environment and its training as they were, or refuses."""
 
+import collections
 import random
 import threading
 
@@ -7,11 +8,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+import users_wrappers
 from gymnasium import wrappers
+from sb3_contrib import MaskablePPO
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
 from users_wrappers import Battery
 
@@ -96,12 +100,39 @@ def test_a_closure_is_copied_with_its_environment_and_its_count():
     assert calls == [0] and (run.sensors == hs.rollout("pump-monitor", hs.ThresholdAgent(0.9), 100).sensors).all()
 
 
-def test_no_video_is_written(tmp_path):
+def test_no_video_is_written(monkeypatch):
     recorder = wrappers.RecordVideo.__new__(wrappers.RecordVideo)  # Its constructor needs MoviePy.
     gym.Wrapper.__init__(recorder, wrappers.FrameStackObservation(pump(render_mode="rgb_array"), 2))
-    recorder.step = recorder.reset = lambda *_, **__: pytest.fail("the recorder ran")
+    for method in ("step", "reset"):
+        monkeypatch.setattr(wrappers.RecordVideo, method, lambda *_, **__: pytest.fail("the recorder ran"))
     recorder.recorded_frames = []
     assert len(hs.rollout(recorder, lambda frames: 1, 5).losses) == 5
+
+
+@pytest.mark.parametrize("layer", [lambda env: env, lambda env: env.unwrapped])
+def test_a_method_that_is_patched_on_an_instance_runs(layer):
+    env = pump(max_episode_steps=5)
+    step = layer(env).step
+    layer(env).step = lambda action: step(2 - action)
+    assert hs.rollout(env, hs.FixedAgent(0), 20).sensors.tolist() == [2] * 20
+
+
+def test_masks_count_on_an_environment_that_is_otherwise_bare():
+    env = pump()
+    env.unwrapped.action_masks = lambda: np.array([False, False, True])
+    assert hs.rollout("pump-monitor", MaskablePPO("MlpPolicy", env), 20).sensors.tolist() == [2] * 20
+
+
+def test_a_users_wrapper_may_read_the_monitor_beneath_it(tmp_path):
+    class EveryOther(gym.ActionWrapper):
+        def action(self, action):
+            return self.env.get_total_steps() % 2
+
+    env = EveryOther(Monitor(pump(), str(tmp_path / "log"), allow_early_resets=False))
+    env.reset()
+    written = (tmp_path / "log.monitor.csv").read_text()
+    assert hs.rollout(env, hs.FixedAgent(0), 1200).sensors.tolist() == [0, 1] * 600
+    assert (tmp_path / "log.monitor.csv").read_text() == written and env.env.get_total_steps() == 0
 
 
 class Ends(gym.Wrapper):
@@ -122,11 +153,31 @@ class Countdown(gym.ObservationWrapper):
 
 
 class SharedCharge(gym.ActionWrapper):
-    used = []  # noqa: RUF012
+    used = collections.deque(maxlen=99)  # noqa: RUF012
 
     def action(self, action):
         self.used.append(action)
         return action
+
+
+class OwnClock(gym.ObservationWrapper):
+    steps = 0
+
+    def observation(self, observation):
+        self.steps += 1
+        return np.float32([observation[0], 1 - self.steps / 1000])
+
+
+class InModule(gym.ActionWrapper):
+    def action(self, action):
+        users_wrappers.steps = getattr(users_wrappers, "steps", 0) + 1
+        return action
+
+
+class Remakes(gym.Wrapper):
+    def reset(self, **options):
+        self.env = pump()
+        return self.env.reset(**options)
 
 
 class Locked(gym.ActionWrapper):
@@ -165,7 +216,10 @@ def two_models():
         (lambda: wrappers.TimeAwareObservation(pump()), "TimeAwareObservation counts steps.*without that wrapper"),
         (lambda: TimeFeatureWrapper(pump()), "TimeFeatureWrapper counts steps"),
         (lambda: Countdown(pump()), "Countdown counts steps"),
-        (lambda: SharedCharge(pump()), "SharedCharge changes a global.*attribute of the wrapper"),
+        (lambda: SharedCharge(pump()), "an attribute of SharedCharge.*attribute of the wrapper"),
+        (lambda: OwnClock(pump()), "a wrapper counts steps"),
+        (lambda: InModule(pump()), "an attribute of users_wrappers"),
+        (lambda: Remakes(pump()), "replaces our environment"),
         (lambda: Locked(pump()), "cannot be copied.*lock"),
         (reaching_back, "cannot be copied.*use self.env"),
         (lambda: Frozen(pump()), "without stepping our environment"),
@@ -184,7 +238,8 @@ def test_workers_are_scored_if_they_hide_no_wrapper_and_survive_a_refusal():
     proven = hs.evaluate("two-state", bare)
     assert proven.certified and len(hs.rollout(VecFrameStack(bare.env, 2), lambda frames: 0, 5).losses) == 5
     bare.env.close()
-    assert hs.evaluate("two-state", bare) == proven
+    with pytest.raises(ValueError, match="is closed"):
+        hs.evaluate("two-state", bare)
     hidden = PPO("MlpPolicy", make_vec_env(pump, 2, wrapper_class=Battery, **options), n_steps=32)
     with pytest.raises(ValueError, match=r"Battery runs in the workers.*in this process"):
         hs.evaluate("pump-monitor", hidden)
