@@ -74,9 +74,3 @@ def pay(cap: Cap, wanted: int, used: int, failed: bool) -> None:
     cap.failures[used] = cap.failures[used] + 1 if failed else 0
     if used != wanted and used != cap.rest and cap.failures[wanted] >= PATIENCE:
         cap.failures[wanted] += 1
-
-
-@inlined
-def earn(cap: Cap, steps: float) -> None:
-    """Count steps on which nothing was chosen."""
-    cap.credit[0] += steps * cap.income

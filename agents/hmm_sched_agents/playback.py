@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_agents.budget import Cap, allowed, earn, no_cap, pay
+from hmm_sched_agents.budget import Cap, allowed, no_cap, pay
 from hmm_sched_env import SensorModel
 from hmm_sched_env._numerics.jit import inlined
 from hmm_sched_env._numerics.simd import WIDTH
@@ -71,7 +71,7 @@ def end_step(tape: Tape, step: int, wanted: int) -> bool:
         is_sleep = tape.tables.first_branch[sensor + 1] - tape.tables.first_branch[sensor] == 1
         pay(tape.cap, wanted, sensor, reading < 0 and not is_sleep)
     else:
-        earn(tape.cap, 1.0)
+        tape.cap.credit[0] += tape.cap.income
     tape.sensors[step] = sensor
     if reading < 0:
         for state in range(len(tape.start)):

@@ -11,6 +11,7 @@ from hmm_sched_env._support.arrays import FloatArray, IntArray
 _BLOCK = 32  # rows that share one read of each pivot row
 _MOST_FOR_EIGENVALUES = 256  # states
 _SLOWEST = 1e16
+_LEAST_EXIT, _SPEED_UP = 1e-305, 2.0**64  # A state that leaks less is sped up, so that its holding time is finite.
 
 
 class LongRun(NamedTuple):
@@ -59,7 +60,11 @@ def _eliminate(flows: FloatArray, exits: FloatArray, top: int, bottom: int) -> N
             kept[n_kept] = pivot
             n_kept += 1
             continue
-        exits[pivot] = max(exits[pivot], 1e-305)  # Its reciprocal must be finite.
+        if exits[pivot] < _LEAST_EXIT:
+            exits[pivot] *= _SPEED_UP
+            for k in range(n):
+                if k > pivot or exits[k] == 0:
+                    flows[pivot, k] *= _SPEED_UP
         for row in range(max(top, pivot + 1), bottom):
             share = flows[row, pivot] / exits[pivot]
             if share > 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 from hmm_sched_agents.abilities import CountsOverrides, CountsSkips, OutlastsRuns, ability_of
 from hmm_sched_agents.binding import Binding
-from hmm_sched_agents.budget import Cap, allowed, earn, pay
+from hmm_sched_agents.budget import Cap, allowed, pay
 from hmm_sched_agents.driver import Driver
 from hmm_sched_env._support.arrays import Observation
 from hmm_sched_env._support.checks import as_indices
@@ -21,10 +21,11 @@ class LiveAgent:
     def __init__(self, binding: Binding) -> None:
         self._agent, self._driver = binding.agent, Driver(binding)
         self._state_before: Any = None  # the agent's, before its last choice
+        self._had_started = False
         self.wanted: Any = 0
 
     def choose(self, observations: Observation) -> Any:
-        self._state_before = self._driver.agent_state
+        self._state_before, self._had_started = self._driver.agent_state, self._driver.has_started
         self.wanted = self._driver.choose_one(observations)
         return self.wanted
 
@@ -33,7 +34,7 @@ class LiveAgent:
             self._driver.agent_state = agent.overruled(self._state_before, self._driver.agent_state, used)
 
     def withdraw(self) -> None:
-        self._driver.agent_state = self._state_before
+        self._driver.agent_state, self._driver.has_started = self._state_before, self._had_started
 
     def skip(self, steps: int, asleep: Iterable[Observation]) -> None:
         """Let steps pass unasked. An agent that remembers readings is shown what it would have seen `asleep`."""
@@ -52,6 +53,7 @@ class LiveAgent:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._driver.agent_state, self._driver.has_started = saved["phase"], True
+        self._had_started = True
         self.wanted = saved.get("wanted", saved["chosen"] or 0)
         self._state_before = saved.get("phase_before")
         if "phase_before" not in saved and saved["phase"] is not None:  # In 0.1.0 only a cycle had one, a step behind.
@@ -73,7 +75,7 @@ class CappedAgent:
         self._agent.finish(used, has_failed)
 
     def skip(self, steps: int, asleep: Iterable[Observation]) -> None:
-        earn(self._cap, float(steps))
+        self._cap.credit[0] += steps * self._cap.income
         self._agent.skip(steps, asleep)
 
     def progress(self) -> dict[str, Any]:

@@ -138,8 +138,8 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
     """Return the share of the loss's range that may hang on events which the runs met too seldom, or never.
 
     Each chain's own distribution says which states, readings and slow moves those are. An event matters for about a
-    mixing time, and by the rule of three, those that were missed would come at most three times in as many steps
-    again. That holds for a whole fleet too, where each event touches one member.
+    mixing time, or for the whole run if it picks a closed class. By the rule of three, those that were missed would
+    come at most three times in as many steps again. That holds for a fleet too, where each event touches one member.
 
     Args:
         problem: What was simulated.
@@ -149,7 +149,7 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
     """
     spans = np.ptp(problem.member_ranges, axis=1)
     member_shares = spans / spans.sum() if spans.any() else np.full(len(spans), 1 / len(spans))
-    memories = np.array([min(kind.mixing_time, length) for kind in problem.kinds])
+    memories = np.array([min(kind.mixing_time, length) if kind.has_one_ending else length for kind in problem.kinds])
     by_rule_of_three = 3 * (memories[problem.kind_of] * member_shares).max() / visits[0].sum()
 
     n_kinds, most_sensors = len(problem.kinds), max(kind.n_sensors for kind in problem.kinds)

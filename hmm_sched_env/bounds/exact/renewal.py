@@ -47,7 +47,7 @@ def enumerate_visits(
         if visited is None:
             break
         best = visited
-        if best.high - best.low <= _NARROW_ENOUGH:
+        if _is_narrow(best.low, best.high):
             break
     return best
 
@@ -56,6 +56,10 @@ def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
     """Return a chance that every step has, whatever the belief and the sensor, of a reading that names the state."""
     matrices = (model.sensors[sensor].matrix for sensor in set(usable))
     return min(float((model.transition @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for matrix in matrices)
+
+
+def _is_narrow(low: float, high: float) -> bool:
+    return high - low <= _NARROW_ENOUGH * max(1.0, abs(high))
 
 
 def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
@@ -99,7 +103,7 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
         memory = min(memory, (totals / np.maximum(certain, 1e-300)).max())  # in the class that is least often certain
     law = model.occupancy
     is_calibrated = (np.abs(weights @ beliefs - law) - 1e-6 * law).max() <= 1e-9 + rate @ lost_steps
-    if memory > _LONGEST_MEMORY or not (is_calibrated or max(averages) - min(averages) > _NARROW_ENOUGH):
+    if memory > _LONGEST_MEMORY or (not is_calibrated and _is_narrow(min(averages), max(averages))):
         return None
     rounding = (ROUNDING + _ROUNDING_A_STEP * memory) * max(1.0, abs(averages[0]))
     return Visited(beliefs, sensors, weights, min(averages) - rounding, max(averages) + rounding)

@@ -79,6 +79,12 @@ def ladder(n):
     return model, lambda seed: lambda belief: int(belief[-1] > 0.5), 1
 
 
+def rare_class():
+    """One run in 1,000 is frozen in the state where the agent pays."""
+    model = SensorModel(np.eye(2), [np.eye(2), Sensor(np.eye(2), cost=100)], start=[0.999, 0.001])
+    return model, lambda seed: Rule(lambda z, _: z[:, 1] > 0.5), 0.1
+
+
 def coin(shared):
     def make(seed):
         rng = np.random.default_rng(seed)
@@ -97,6 +103,7 @@ CASES = {
     **{f"a fault of rate {rate:g}": lambda rate=rate: rare_fault(rate) for rate in (1e-5, 1e-6, 1e-7)},
     "a clock and a slow fault": clocked_fault,
     "a frozen chain": lambda: weak_sensor(np.eye(2)),
+    "a rare closed class": rare_class,
     "a periodic chain": lambda: weak_sensor(np.eye(2)[::-1]),
     "2,000 sticky states": lambda: sticky(2000),
     "a long ladder": lambda: ladder(200),

@@ -3,6 +3,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+import scipy.stats
 from oracles import plain_average_loss, reference
 
 import hmm_sched_agents as hs
@@ -15,7 +16,7 @@ from hmm_sched_agents import (
     ThresholdAgent,
     evaluate,
 )
-from hmm_sched_env import load_model, two_state_model
+from hmm_sched_env import Sensor, SensorModel, load_model, two_state_model
 
 CASES = reference("two_state")["cases"]
 
@@ -135,3 +136,13 @@ def test_a_random_policy_that_claims_to_be_memoryless_is_caught():
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match="two answers"):
         evaluate(two_state_model(), lambda belief: int(rng.integers(2)), memoryless=True)
+
+
+@pytest.mark.parametrize("cost", [0, 100, 1e9])
+def test_a_proof_holds_where_the_chance_of_a_long_silence_underflows(cost):
+    transition = np.array([[0.999, 0.001], [0.002, 0.998]])
+    model = SensorModel(transition, [Sensor([[0.2, 0, 0.8], [0, 0.2, 0.8]], cost=cost)])
+    after_silence = [scipy.stats.entropy(np.linalg.matrix_power(transition, age), axis=1) for age in range(200)]
+    truth = cost + 0.2 * 0.8 ** np.arange(200) @ after_silence @ [2 / 3, 1 / 3]
+    found = evaluate(model, FixedAgent(0))
+    assert found.certified and found.low <= truth <= found.high

@@ -155,3 +155,8 @@ def test_editing_the_simd_code_leaves_no_stale_kernel(tmp_path):
             source.write("# edited\n")
         names.append(python(code, cwd=tmp_path))
     assert len(set(names)) == 3
+
+
+def test_a_subnormal_leak_still_carries_all_of_the_chance():
+    moves = np.array([[1, 1e-320, 3e-320], [0, 1, 0], [0, 0, 1]])
+    assert markov_chain.long_run(moves, np.eye(3)[0]).occupancy == pytest.approx([0, 0.25, 0.75], abs=1e-3)
