@@ -1,8 +1,21 @@
 import os
+import sys
 
 import pytest
 
 os.environ |= {"HMM_SCHED_QUIET": "1", "MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(autouse=True)
+def forget_scratch_modules(tmp_path_factory):
+    """Tests write users' modules under the same names, and each must import its own."""
+    before = set(sys.modules)
+    yield
+    for name in set(sys.modules) - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(
+            str(tmp_path_factory.getbasetemp())
+        ):
+            del sys.modules[name]
 
 
 @pytest.fixture
