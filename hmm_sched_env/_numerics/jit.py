@@ -5,22 +5,38 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
+from numbers import Number
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True}
-_digests: dict[str, str] = {}  # by module: its source, and that of every kernel it can call
+_digests: dict[str, str] = {}  # by module: its source, the constants that it imports, and every kernel that it can call
+
+
+class _KeyedFiles(IndexDataCacheFile):
+    """Numba numbers its files without a lock, so one may hold code for another signature or processor: a miss."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, data))
+
+    def load(self, key: Any) -> Any:
+        saved_key, data = super().load(key) or (None, None)
+        return data if saved_key == key else None
 
 
 class _ForgivingCache(FunctionCache):
     """Numba's cache on disk, in which a damaged file is a miss and a failed write is no loss."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _KeyedFiles
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -73,8 +89,19 @@ def _digest(module: str, namespace: dict[str, Any]) -> str:
     imported = {_home(value) for value in namespace.values()} - {module}
     files = [namespace["__file__"], *sorted(Path(__file__).parent.glob("*.py"))]  # Any kernel may inline those here.
     parts = [*map(_source_digest, files), *sorted(_digests[name] for name in imported & set(_digests))]
+    own_modules = [each for each in namespace.values() if inspect.ismodule(each) and "hmm_sched" in each.__name__]
+    parts += map(_constants, [namespace, *map(vars, own_modules)])
     _digests[module] = hashlib.sha256("".join(parts).encode()).hexdigest()[:10]
     return _digests[module]
+
+
+def _constants(namespace: dict[str, Any]) -> str:
+    """Return the values that Numba would compile in, wherever they were imported from."""
+    return repr([(name, value) for name, value in namespace.items() if name.isupper() and _is_constant(value)])
+
+
+def _is_constant(value: object) -> bool:
+    return all(map(_is_constant, value)) if isinstance(value, tuple) else isinstance(value, Number | np.dtype)
 
 
 def _home(value: object) -> str:

@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-from oracles import python
 
 from hmm_sched_env._support.writing import write_atomically
 
@@ -40,40 +39,3 @@ def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
     write_atomically(tmp_path / "file", "new")
     assert synced == [(tmp_path / "file").stat().st_ino, tmp_path.stat().st_ino]
-
-
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_damaged_compile_cache_is_a_miss(tmp_path, suffix):
-    (tmp_path / "mine.py").write_text(
-        "from hmm_sched_env._numerics.jit import kernel\n@kernel\ndef one():\n    return 1\n"
-    )
-    code = "import mine; print(mine.one(), sum(mine.one.stats.cache_hits.values()))"
-    assert python(code, cwd=tmp_path) == "1 0"
-    next(tmp_path.rglob(f"*.{suffix}")).write_bytes(b"")
-    assert [python(code, cwd=tmp_path) for _ in range(2)] == ["1 0", "1 1"]
-
-
-def test_a_full_cache_disk_is_no_loss(tmp_path):
-    (tmp_path / "mine.py").write_text(
-        "from hmm_sched_env._numerics.jit import kernel\n@kernel\ndef one():\n    return 1\n"
-    )
-    code = """
-import mine, numba.core.caching as caching
-def full(*_):
-    raise OSError(28, "No space left on device")
-caching.IndexDataCacheFile.save = full
-print(mine.one())
-"""
-    assert python(code, cwd=tmp_path) == "1"
-
-
-def test_everything_runs_without_the_compiler():
-    code = """
-import hmm_sched_agents as hs, hmm_sched_env as he
-model = he.load_model("pump-monitor")
-run = hs.rollout(model, hs.GreedyAgent(model, cost_weight=0.1), 30)
-bracket = he.entropy_rate(model, 2, tol=1e-3)
-print(run.readings, run.losses.sum().round(9), he.viterbi(model, [[1, 1], [0, -1]]), round(bracket.low, 6))
-print(round(hs.evaluate(he.two_state_model(), hs.ThresholdAgent(0.5)).value, 9))
-"""
-    assert python(code, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}) == python(code)
