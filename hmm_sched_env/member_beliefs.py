@@ -10,7 +10,7 @@ import numpy as np
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._support.arrays import FloatArray, Index, IntArray
 from hmm_sched_env.belief import condition
-from hmm_sched_env.model.objective import apply_formula
+from hmm_sched_env.model.objective import VARIANCE, apply_formula, variance
 
 
 class KindTables(NamedTuple):
@@ -23,6 +23,7 @@ class KindTables(NamedTuple):
     likelihood: FloatArray  # (branches, states)
     formulas: IntArray  # (kinds,) of the objectives
     projections: FloatArray  # (kinds, states, columns) empty if all have one formula and no projection
+    values: FloatArray  # (kinds, states) of those whose objective is a variance
 
 
 @inlined
@@ -52,15 +53,22 @@ def times(rows: FloatArray, matrices: FloatArray, kinds: IntArray, sizes: IntArr
 def uncertainty(tables: KindTables, beliefs: FloatArray, kinds: IntArray) -> FloatArray:
     """Return each row's own objective."""
     seen = times(beliefs, tables.projections, kinds, tables.sizes) if len(tables.projections) else beliefs
-    out = apply_formula(tables.formulas[0], seen, seen.shape[1])
+    out = _apply(tables, tables.formulas[0], beliefs, seen, kinds)
     done = 1 << tables.formulas[0]
     for kind in range(len(tables.projections)):
         if not done >> tables.formulas[kind] & 1:
             done |= 1 << tables.formulas[kind]
-            values = apply_formula(tables.formulas[kind], seen, seen.shape[1])
+            values = _apply(tables, tables.formulas[kind], beliefs, seen, kinds)
             for row in range(len(out)):
                 out[row] = values[row] if tables.formulas[kinds[row]] == tables.formulas[kind] else out[row]
     return out
+
+
+@kernel
+def _apply(tables: KindTables, formula: int, beliefs: FloatArray, seen: FloatArray, kinds: IntArray) -> FloatArray:
+    if formula == VARIANCE:
+        return variance(beliefs, tables.values, kinds)
+    return apply_formula(formula, seen, seen.shape[1])
 
 
 @kernel

@@ -97,8 +97,9 @@ def test_every_way_to_run_an_agent_takes_the_same_steps(model, name):
     assert timeline.iloc[:, 1:].to_numpy() == pytest.approx(run.beliefs, abs=1e-12)
 
 
-def test_the_c_header_takes_those_steps_too(model, tmp_path):
-    agent = AGENTS["threshold"](model)
+@pytest.mark.parametrize("name", ["threshold", "greedy"])
+def test_the_c_header_takes_those_steps_too(model, name, tmp_path):
+    agent = AGENTS[name](model)
     node, _ = compiled(tmp_path, hs.Scheduler(model, agent))
     run = hs.rollout(model, agent, 2000, seed=3)
     for sensor, reading, belief in zip(run.sensors, run.readings, run.beliefs, strict=True):

@@ -1,6 +1,6 @@
 """What some agents can do besides choosing. A caller that needs one of these, and does not find it, refuses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
@@ -91,8 +91,10 @@ class CForm(NamedTuple):
     """An agent as the header's template reads it."""
 
     rule: str  # the template's name for its C function's body
-    tables: dict[str, np.ndarray]
-    parts: dict[str, Any]  # the agents that it calls, by the names of their C functions
+    tables: Mapping[str, np.ndarray] = {}
+    costs: Mapping[str, np.ndarray] = {}  # tables that are added to the objective, and so are scaled with it
+    scale_free: Mapping[str, np.ndarray] = {}  # tables that any positive factor leaves as good
+    parts: Mapping[str, Any] = {}  # the agents that it calls, by the names of their C functions
     has_state: bool = False  # The struct has room for the state of the outermost agent only.
 
 

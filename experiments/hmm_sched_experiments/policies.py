@@ -70,7 +70,7 @@ def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | Non
     extra = min(model.costs[looks]) - model.costs[model.sleep]
     if not any(np.ptp(model.sensors[index].matrix, axis=0).any() for index in looks):
         return "This schedule never looks: no sensor's readings depend on the state."
-    if abs(loss.uncertainty) < 1e-9:
+    if abs(loss.uncertainty) < 1e-9 * model.tolerance_scale:
         return "This schedule never looks: in the long run the state is certain without looking."
     if budget is not None:
         return f"This schedule never looks: a budget of {budget:g} is too small for looks that cost {extra:g}."
@@ -96,7 +96,7 @@ def trade_off(model: ModelSource, *, points: int = 14) -> pd.DataFrame:
     worth = np.ptp(free.loss_range) * min(model.mixing_time, 1000)  # the most that one look can save, roughly
     with working("Tracing the trade-off"):
         for multiplier in [0.0, *np.geomspace(0.003, worth, points - 1) / spread]:
-            _, found = solve_lagrangian(extra, multiplier, 1e-4, Allowance(3e9))
+            _, found = solve_lagrangian(extra, multiplier, 1e-4 * model.tolerance_scale, Allowance(3e9))
             rows.append(("optimal", np.nan, cheapest + found.cost.value, found.uncertainty))
         periods = np.unique(np.geomspace(1, min(4 * model.mixing_time, 1000), 10).round().astype(int))
         for index in model.active_sensors if model.sleep is not None else ():

@@ -45,6 +45,7 @@ def similar_together(points: FloatArray) -> IntArray:
             rows = points[order[first:last]]
             sample = rows[:: 1 + len(rows) // 128]
             centred = sample - sample.mean(axis=0)
+            centred /= 2.0 ** np.frexp(np.abs(centred).max())[1]  # It is cubed, which could overflow.
             direction = (centred @ centred[np.einsum("ij,ij->i", centred, centred).argmax()]) @ centred
             n_buckets = math.ceil((last - first) / BUCKET)
             half = n_buckets // 2 * BUCKET

@@ -20,6 +20,7 @@ from hmm_sched_env.model.objective import entropy
 
 _NEGLIGIBLE = 0.05  # of the mean score of a new point
 _STRIDE, _DEEPEST = 1.4, 2048  # A trajectory is sampled at steps that grow by this factor, up to this depth.
+_WORTHLESS = 1e-16  # the flow times the error of a successor
 _TOO_CLOSE = 0.15  # of a candidate's own error
 
 
@@ -48,7 +49,9 @@ def next_points(
     found = []
     for (beliefs, scores, distances), quota in sources:
         scores = scores * (distances > 1e-13)
-        best = np.argsort(-scores, kind="stable")[: min(4 * count, np.count_nonzero(scores > 1e-16))]
+        best = np.argsort(-scores, kind="stable")[
+            : min(4 * count, np.count_nonzero(scores > _WORTHLESS * mdp.pomdp.tolerance_scale))
+        ]
         taken, pooled = _well_spaced(beliefs[best], scores[best], _TOO_CLOSE * distances[best], int(quota))
         shares = quota * pooled / scores[best].sum()
         found.append(beliefs[best[taken[shares > _NEGLIGIBLE]]])

@@ -20,6 +20,7 @@ from hmm_sched_env.bounds.trees import tree_bounds
 
 _GROWTH = 0.4  # of the points, each round
 _ACCURACY = 0.02  # of the gap, for each inner search
+_FINEST = 1e-10  # the least gap that is aimed for
 _NEAR_BEST = 10  # gaps; a sensor further from the best than this is left out of the controller
 _STALLED_RISE = 0.03  # of the gap
 _CONTROLLER_SHARES = 0.12, 0.5  # of the new points: usually, and when the controller lags
@@ -66,7 +67,7 @@ class Bracket:
                         self._grow_trees(gap - tol, spent, allowance.part(_TREES_SHARE))
                         gap -= self.low - before
                     check_order(self.low, self.high)
-                    status.detail = f"{self.low:.7f} to {self.low + gap:.7f}"
+                    status.detail = f"{self.low:#.7g} to {self.low + gap:#.7g}"
                     if gap <= tol:
                         break
         return self
@@ -89,18 +90,18 @@ class Bracket:
         """Improve each end in turn, and yield the gap after each."""
         mdp = InterpolatedMdp(self.pomdp, allowance)
         controllers = ControllerSearch(self.pomdp, allowance)
-        rng = np.random.default_rng(0)
+        from_corners, rng = mdp.bound_from_corners(), np.random.default_rng(0)
         points = first_points(self.pomdp)
         gap, depth, stalls = self.pomdp.unit, _FIRST_DEPTH, 0
         while stalls < _MOST_STALLS and len(mdp.points) + len(points) <= most_points:
             # With two states, the interpolation error falls with the square of the points, however wide the gap is.
             finest = 10 * self.pomdp.unit / len(mdp.points) ** 2 if self.pomdp.model.n_states == 2 else gap
-            tolerance = _ACCURACY * max(tol, min(gap, finest), 1e-10)
+            tolerance = _ACCURACY * max(tol, min(gap, finest), _FINEST * self.pomdp.tolerance_scale)
             if len(points):
                 mdp.add(points, tolerance)
             allowance.spend(_WORK_A_ROUND + _WORK_AN_ENTRY * mdp.points.size)
             rise = max(0.0, mdp.improve(tolerance) - self.low)
-            self.low += rise
+            self.low = max(self.low + rise, from_corners)
             yield min(self.high, known) - self.low
             regrets = mdp.action_values - mdp.action_values.min(axis=1, keepdims=True)
             controller = controllers.improve(

@@ -14,7 +14,7 @@ _FLOAT32_ERROR = 2.0**-24
 
 
 def lower_bound(
-    residual: FloatArray, values: FloatArray, classes: IntArray, chances: FloatArray, scale: float
+    residual: FloatArray, values: FloatArray, classes: IntArray, chances: FloatArray, allowance: float
 ) -> float:
     """Return a loss that no policy of the POMDP can beat.
 
@@ -27,13 +27,13 @@ def lower_bound(
         values: Any numbers, one for each point.
         classes: The closed class that holds all of each point, or -1. The corners are among the points.
         chances: The chance of each class.
-        scale: The greatest size of a step's loss.
+        allowance: For the rounding of a step's loss.
     """
     least = [residual[classes == label].min() for label in range(len(chances))]
-    return float(chances @ least - _rounding(scale) - 4 * MISMATCH * np.abs(values).max())
+    return float(chances @ least - allowance - 4 * MISMATCH * np.abs(values).max())
 
 
-def tree_bound(gain: float, residual: FloatArray, values: FloatArray, scale: float) -> float:
+def tree_bound(gain: float, residual: FloatArray, values: FloatArray, allowance: float) -> float:
     """Return a loss that no policy can beat, from exact trees under anchor beliefs.
 
     Let C_t(z, u) be the least loss of the t steps after a step with sensor u at z. It is concave in z. Suppose that
@@ -45,13 +45,13 @@ def tree_bound(gain: float, residual: FloatArray, values: FloatArray, scale: flo
         gain: Any number. The backup takes it off each step's loss.
         residual: backup(values) - values, anchors by sensors. The corners are among the anchors.
         values: Any numbers, anchors by sensors.
-        scale: The greatest size of a step's loss.
+        allowance: For the rounding of a step's loss.
     """
-    return float(gain + min(residual.min(), 0.0) - _rounding(scale) - 4 * MISMATCH * np.abs(values).max())
+    return float(gain + min(residual.min(), 0.0) - allowance - 4 * MISMATCH * np.abs(values).max())
 
 
 def upper_bound(
-    residual: FloatArray, alphas: FloatArray, classes: IntArray, chances: FloatArray, scale: float
+    residual: FloatArray, alphas: FloatArray, classes: IntArray, chances: FloatArray, allowance: float
 ) -> float:
     """Return a loss that a finite-state controller, and so the optimum, does not exceed.
 
@@ -64,10 +64,10 @@ def upper_bound(
         alphas: Any numbers, nodes by states.
         classes: The closed class of each state, or -1.
         chances: The chance of each class.
-        scale: The greatest size of a step's loss.
+        allowance: For the rounding of a step's loss.
     """
     most = [residual[:, classes == label].max() for label in range(len(chances))]
-    return float(chances @ most + _rounding(scale) + 1e-14 * np.abs(alphas).max())
+    return float(chances @ most + allowance + 1e-14 * np.abs(alphas).max())
 
 
 def float32_penalty(alphas: FloatArray, occupancy: FloatArray) -> float:
@@ -75,5 +75,6 @@ def float32_penalty(alphas: FloatArray, occupancy: FloatArray) -> float:
     return float(2.01 * _FLOAT32_ERROR * (alphas @ occupancy).min())
 
 
-def _rounding(scale: float) -> float:
-    return 1e-10 + 1e-13 * scale
+def rounding(magnitude: float, tolerance_scale: float = 0.0) -> float:
+    """Return the allowance for rounding in a loss whose terms are of this size."""
+    return float(1e-10 * tolerance_scale + 1e-13 * magnitude)

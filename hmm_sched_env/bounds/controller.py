@@ -107,7 +107,9 @@ class ControllerSearch:
         last, residual = relative_value_iteration(
             lambda each: backup(each)[-1], guess, classes, tolerance * depth, sweeps
         )
-        high = certificates.upper_bound(residual / depth, last, classes, pomdp.class_chances, pomdp.scale)
+        highest_cost = max(np.abs(pomdp.tables.costs[layer.sensors]).max() for layer in layers)
+        allowance = pomdp.least_rounding + certificates.rounding(highest_cost)
+        high = certificates.upper_bound(residual / depth, last, classes, pomdp.class_chances, allowance)
         # Each layer is one backup on from the last, so it is one gain higher. Take that off to compare them.
         gains = np.array([residual[:, classes == label].max() for label in range(classes.max() + 1)]) / depth
         earlier = [alphas - steps * gains[classes] for steps, alphas in enumerate(backup(last)[:-1], 1)]

@@ -48,6 +48,13 @@ class InterpolatedMdp:
         self._build_index()
         self._gain = 0.0
 
+    def bound_from_corners(self) -> float:
+        """Return the optimum of a policy that is told the last state. It has no values, so no scale can spoil it."""
+        occupancy = self.pomdp.occupancy
+        least = self.table.losses[: len(occupancy)].min(axis=1)
+        magnitude = occupancy @ np.abs(least) + 2 * self.pomdp.negative_part
+        return float(occupancy @ least) - certificates.rounding(100 * magnitude, self.pomdp.tolerance_scale)
+
     def add(self, points: FloatArray, tolerance: float) -> None:
         """Add points, each with the value that a backup onto the old ones gives it."""
         columns = self._columns()
@@ -76,7 +83,7 @@ class InterpolatedMdp:
         for _ in range(2):  # The second time, only sensors that have just become the best are refined.
             self._refine(self._columns(), self.order, np.arange(len(self.points)), fresh, tolerance)
             self.values, gain = relative_value_iteration(backup, self.values, classes, tolerance, sweeps)
-        low = certificates.lower_bound(gain, self.values, classes, self.pomdp.class_chances, self.pomdp.scale)
+        low = certificates.lower_bound(gain, self.values, classes, self.pomdp.class_chances, self.pomdp.least_rounding)
         self._gain = float(gain[classes >= 0].min())
         self.action_values = action_values(self.table, self.values)
         self.policy = self.action_values.argmin(axis=1)
@@ -106,7 +113,16 @@ class InterpolatedMdp:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
             predicted = self.pomdp.predict(self.points[part])
             work = _refine(
-                self.pomdp.tables, self.table, self.values, columns, part, guides, predicted, fresh, tolerance
+                self.pomdp.tables,
+                self.table,
+                self.values,
+                columns,
+                part,
+                guides,
+                predicted,
+                fresh,
+                tolerance,
+                self.pomdp.unit,
             )
             self._allowance.spend(work)
 
@@ -195,6 +211,7 @@ def _refine(
     predicted: FloatArray,
     fresh: BoolArray,
     tolerance: float,
+    unit: float,
 ) -> int:
     """Improve the weights of each point's best sensor until the best is `fresh`. Stale weights stay valid.
 
@@ -217,7 +234,7 @@ def _refine(
             slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (last - first)
             for branch in range(first, last):
                 chance = belief.condition(predicted, row, tables.likelihood, branch, successor, 0)
-                if chance > slack:
+                if chance * unit > slack:
                     slots = slice(table.first_slot[branch], table.first_slot[branch + 1])
                     table.counts[point, branch] = best_mixture(
                         columns,

@@ -7,7 +7,8 @@ import numpy as np
 
 from hmm_sched_env._numerics.sparse_product import cut_into_panels, product
 from hmm_sched_env._support.arrays import FloatArray, IntArray
-from hmm_sched_env.model.objective import Objective
+from hmm_sched_env.bounds import certificates
+from hmm_sched_env.model.objective import Objective, tolerance_scale
 from hmm_sched_env.model.sensor_model import SensorModel
 
 
@@ -21,20 +22,26 @@ class Pomdp:
 
     Attributes:
         unit: The objective's range over that of the entropy, for the search's tolerances.
+        negative_part: A bound on the negative terms of a step's loss, against which the others may cancel.
+        least_rounding: The allowance for rounding in the least loss that a step can have at a belief.
     """
 
     def __init__(
         self, model: SensorModel, objective: Objective | None = None, projections: Sequence[FloatArray] = ()
     ) -> None:
-        self.model, self.tables = model, model.tables
-        self._objective = objective or model.objective
+        self.model, self._objective = model, objective or model.long_run_objective
+        self.tables = model.tables._replace(objective=self._objective.kernel)
         self._projections = np.array(projections)
         self.has_own_objective = objective is None and not len(projections)
         self._backward = cut_into_panels(model.transition.T)
         terms = max(1, len(projections))
         least, most = self._objective.range
         self.least_loss = float(model.costs.min()) + terms * least
-        self.scale = float(np.abs(model.costs).max()) + terms * max(abs(least), abs(most))
+        self.negative_part = max(0.0, -float(model.costs.min())) + terms * max(0.0, -least)
+        self.tolerance_scale = tolerance_scale(most - least)
+        self.least_rounding = certificates.rounding(
+            abs(model.costs.min()) + terms * max(abs(least), abs(most)), self.tolerance_scale
+        )
         self.unit = (most - least) / math.log(max(2, self._objective.n_states)) or 1.0
         self.measure_work = 100 * terms * self._objective.n_states  # for one belief
         ending = model.long_run

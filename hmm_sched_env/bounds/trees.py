@@ -133,7 +133,9 @@ class Forest:
         new_nodes = min(self._room - self.size, int(_GROWTH * self.size) + readings.max())
         leaves = np.argpartition(-worth, min(new_nodes, self.size - 1))[:new_nodes]
         leaves = leaves[np.argsort(-worth[leaves])]
-        return leaves[(worth[leaves] > _WORTHLESS) & (np.cumsum(n_children[leaves]) <= new_nodes)]
+        return leaves[
+            (worth[leaves] > _WORTHLESS * self._pomdp.tolerance_scale) & (np.cumsum(n_children[leaves]) <= new_nodes)
+        ]
 
     def _correct_gain(self, residual: FloatArray) -> float:
         """Spread the mean residual over the steps between two splits, and return that mean."""
@@ -156,7 +158,7 @@ class Forest:
         """Return the values after one backup, which also proves a bound."""
         self._allowance.spend(5 * self.size * (self._pomdp.model.n_states + 2) * values.shape[1] + 30_000)
         after = tree_nodes.backup(self.nodes, self.size, values, self.gain, self._best_sensors)
-        self.low = max(self.low, certificates.tree_bound(self.gain, after - values, values, self._pomdp.scale))
+        self.low = max(self.low, certificates.tree_bound(self.gain, after - values, values, self._pomdp.least_rounding))
         return after
 
     def _expand(self, parents: IntArray, sensors: IntArray) -> None:

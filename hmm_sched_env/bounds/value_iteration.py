@@ -23,19 +23,21 @@ def relative_value_iteration(
     members = [classes == label for label in np.unique(classes[classes >= 0])] if classes.any() else [slice(None)]
 
     def centred(gain: FloatArray) -> FloatArray:
+        """Return the gain's deviations, in a unit whose squares neither overflow nor underflow."""
         flat = np.zeros_like(gain)
         for member in members:
             flat[..., member] = gain[..., member] - gain[..., member].mean()
-        return flat.ravel()
+        return flat.ravel() / unit
 
     gain = backup(values) - values
+    unit = 2.0 ** np.frexp(np.abs(gain).max())[1]
     error = centred(gain)
     moves = np.zeros((_MEMORY, values.size))
     changes = np.zeros((_MEMORY, values.size))
     stride, earlier = 2, np.inf
     for turn in range(_MOST_ROUNDS):
         spread = np.ptp(error)
-        if spread <= tolerance or sweeps <= 0:
+        if spread * unit <= tolerance or sweeps <= 0:
             break
         if turn % _MEMORY == 0:
             stride = 2 * stride if spread > earlier / 3 else stride

@@ -45,7 +45,7 @@ def render_fleet(mode: str | None, simulator: FleetSimulator, row: int, used: In
         return None
     fleet = simulator.model
     unsure = uncertainty(fleet.tables, simulator.beliefs[row], fleet.kind_of) * fleet.weights
-    least, most = fleet.member_ranges.T
+    least, most = fleet.objective_ranges.T
     shares = np.clip((unsure - least) / np.maximum(most - least, 1e-300), 0, 1)
     read = [] if used is None else fleet.owners[used[used >= 0]].tolist()
     caption = f"{len(read)} of {fleet.n_members} members read, mean uncertainty {unsure.mean():.3f}"

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from hmm_sched_env._support.arrays import FloatArray, IntArray, read_only
 from hmm_sched_env._support.checks import MAX_ENTRIES, as_count, as_floats, as_indices, as_names
 from hmm_sched_env.member_beliefs import KindTables
+from hmm_sched_env.model.objective import tolerance_scale
 from hmm_sched_env.model.record import Record
 from hmm_sched_env.model.sensor_model import SensorModel
 
@@ -156,9 +157,17 @@ class Fleet(Record):
         return float(least) / self.n_members, float(most) / self.n_members
 
     @cached_property
-    def member_ranges(self) -> FloatArray:
-        """The least and the greatest weighted uncertainty of each member."""
+    def objective_ranges(self) -> FloatArray:
+        """The least and the greatest weighted uncertainty of each member, at any belief."""
         return self.weights[:, None] * np.array([kind.objective.range for kind in self.kinds])[self.kind_of]
+
+    @cached_property
+    def member_ranges(self) -> FloatArray:
+        return self.weights[:, None] * np.array([kind.long_run_objective.range for kind in self.kinds])[self.kind_of]
+
+    @property
+    def tolerance_scale(self) -> float:
+        return tolerance_scale(np.ptp(self.member_ranges, axis=1).mean())
 
     @property
     def loss_range(self) -> tuple[float, float]:
@@ -203,6 +212,7 @@ class Fleet(Record):
             likelihood=likelihood,
             formulas=formulas,
             projections=projections,
+            values=self.padded([objective.kernel.values[0] for objective in objectives]),
         )
 
     def padded(self, arrays: Sequence[FloatArray]) -> FloatArray:

@@ -12,20 +12,24 @@ import numpy as np
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._numerics.sparse_product import Panels, cut_into_panels, product
 from hmm_sched_env._numerics.xlogx import times_own_log
-from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env._support.checks import as_floats, as_names, check_size, listed, quoted
 
-_ENTROPY, _ERROR, _VARIANCE, _DECISION = range(4)
+_ENTROPY, _ERROR, VARIANCE, _DECISION = range(4)
 _NO_MATRIX = cut_into_panels(np.ones((1, 1)))
 _FLOOR = 1e-14  # under a probability, so that a tangent of the entropy is finite
+_SMALL_RANGE = 0.1  # Under this, tolerances shrink with an objective's range.
+_CLOSE_VALUES = 1e-5  # of their range; a smaller gap is lost in the digits that a fingerprint keeps
+_NEAR_TIE = 1e-9  # relative; rounding could put either of two such decisions first
 
 
 class Kernel(NamedTuple):
-    """An objective as compiled code reads it: a formula, applied to the belief times `matrix`."""
+    """An objective as compiled code reads it: a formula of the belief times `matrix`, or a variance of `values`."""
 
     formula: int
     columns: int  # of the matrix; 0 for none
     matrix: Panels
+    values: FloatArray  # (1, states)
 
 
 @kernel
@@ -59,8 +63,31 @@ def error_rate(laws: FloatArray) -> FloatArray:
 
 
 @kernel
+def variance(laws: FloatArray, values: FloatArray, kinds: IntArray) -> FloatArray:
+    """Return the variance of `values[kinds[row]]` under each row.
+
+    Moments are taken about the likeliest state's value. That is near the mean, so they cannot cancel.
+    """
+    out = np.empty(len(laws))
+    for row in range(len(laws)):
+        kind, largest, centre = np.uint64(kinds[row]), -1.0, 0.0
+        for state in range(laws.shape[1]):
+            centre = values[kind, state] if laws[row, state] > largest else centre
+            largest = max(largest, laws[row, state])
+        first, second = 0.0, 0.0
+        for state in range(laws.shape[1]):
+            distance = values[kind, state] - centre
+            first += laws[row, state] * distance
+            second += laws[row, state] * distance * distance
+        out[row] = max(0.0, second - first * first)
+    return out
+
+
+@kernel
 def measure(objective: Kernel, beliefs: FloatArray) -> FloatArray:
     """Return the objective at each belief."""
+    if objective.formula == VARIANCE:
+        return variance(beliefs, objective.values, np.zeros(len(beliefs), np.int64))
     seen = product(beliefs, objective.matrix) if objective.columns else beliefs
     return apply_formula(objective.formula, seen, objective.columns)
 
@@ -73,13 +100,15 @@ def apply_formula(formula: int, seen: FloatArray, columns: int) -> FloatArray:
         return error_rate(seen)
     out = np.empty(len(seen))
     for row in range(len(seen)):
-        if formula == _VARIANCE:
-            out[row] = max(0.0, seen[row, 1] - seen[row, 0] ** 2)
-        else:
-            out[row] = seen[row, 0]
-            for decision in range(1, columns):
-                out[row] = min(out[row], seen[row, decision])
+        out[row] = seen[row, 0]
+        for decision in range(1, columns):
+            out[row] = min(out[row], seen[row, decision])
     return out
+
+
+def tolerance_scale(span: float) -> float:
+    """Return what absolute tolerances are multiplied by, for an objective whose range is this wide."""
+    return min(1.0, float(span) / _SMALL_RANGE) or 1.0
 
 
 class Objective:
@@ -92,6 +121,7 @@ class Objective:
         greatest_risk: A bound on the loss of acting on a wrong belief.
         decisions: The names that `decide` indexes, or None if it estimates a value.
         is_additive: Whether it is the sum of its values on independent chains.
+        is_piecewise_linear: Whether it is the least of finitely many linear functions.
     """
 
     formula: ClassVar[int]
@@ -99,12 +129,15 @@ class Objective:
     range: tuple[float, float]
     greatest_risk: float
     decisions: tuple[str, ...] | None = None
-    is_additive = False
+    is_additive = is_piecewise_linear = False
 
-    def __init__(self, n_states: int, projection: FloatArray | None) -> None:
+    def __init__(self, n_states: int, projection: FloatArray | None, values: FloatArray | None = None) -> None:
         self.n_states, self.projection = n_states, projection
         columns = 0 if projection is None else projection.shape[1]
-        self.kernel = Kernel(self.formula, columns, _NO_MATRIX if projection is None else cut_into_panels(projection))
+        matrix = _NO_MATRIX if projection is None else cut_into_panels(projection)
+        self.kernel = Kernel(
+            self.formula, columns, matrix, np.array([np.zeros(n_states) if values is None else values])
+        )
 
     @property
     def name(self) -> str:
@@ -117,6 +150,18 @@ class Objective:
 
     def value(self, beliefs: FloatArray) -> FloatArray:
         return measure(self.kernel, beliefs)
+
+    def magnitude(self, beliefs: FloatArray) -> FloatArray:
+        """Return what the rounding error of `value` is relative to."""
+        return np.ones(len(beliefs))
+
+    def confined_to(self, states: BoolArray) -> "Objective":
+        """Return an objective that is the same on beliefs over these states, with no wider range than they need."""
+        return self
+
+    def less_certain_loss(self) -> "Objective":
+        """Return the objective less its mean under full knowledge. That is linear, so sensors rank as they did."""
+        return self
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
         """Return the loss in each state of acting on each belief: a linear function that touches `value` from above."""
@@ -190,6 +235,7 @@ class Entropy(Objective):
 class Error(Objective):
     formula = _ERROR
     greatest_risk = 1.0
+    is_piecewise_linear = True
 
     def __init__(self, n_states: int, projection: FloatArray | None = None) -> None:
         super().__init__(n_states, projection)
@@ -200,17 +246,31 @@ class Error(Objective):
 
 
 class Variance(Objective):
-    formula = _VARIANCE
+    formula = VARIANCE
 
     def __init__(self, values: FloatArray) -> None:
+        super().__init__(len(values), None, values)
         self.values = values
-        centred = values - (values.min() + values.max()) / 2  # so that the moments do not cancel
-        super().__init__(len(values), np.column_stack([centred, centred**2]))
-        self.range = 0.0, float(centred.max() ** 2)
         self.greatest_risk = float(np.ptp(values) ** 2)
+        self.range = 0.0, self.greatest_risk / 4
+
+    @property
+    def parameters(self) -> list[FloatArray]:
+        centred = self.values - (self.values.min() + self.values.max()) / 2
+        moments, gaps = np.column_stack([centred, centred**2]), np.diff(np.unique(self.values))
+        if (gaps < _CLOSE_VALUES * gaps.sum()).any():
+            return [moments, gaps, np.searchsorted(np.unique(self.values), self.values).astype(float)]
+        return [moments]
+
+    def magnitude(self, beliefs: FloatArray) -> FloatArray:
+        return self.value(beliefs)
+
+    def confined_to(self, states: BoolArray) -> Objective:
+        return Variance(self.values.clip(self.values[states].min(), self.values[states].max()))
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
-        return (self._by_state(np.array([[1.0, 0.0]])) - self._seen(beliefs)[:, :1]) ** 2
+        distances = self.values - self.values[beliefs.argmax(axis=1), None]
+        return (distances - np.vecdot(beliefs, distances)[:, None]) ** 2
 
     def decide(self, beliefs: FloatArray) -> np.ndarray:
         return beliefs @ self.values
@@ -218,12 +278,24 @@ class Variance(Objective):
 
 class Decision(Objective):
     formula = _DECISION
+    is_piecewise_linear = True
 
     def __init__(self, loss: FloatArray) -> None:
         super().__init__(len(loss), loss)
         self.loss = loss
         self.range = float(loss.min()), float(loss.max(axis=0).min())
         self.greatest_risk = float(loss.max())
+
+    def magnitude(self, beliefs: FloatArray) -> FloatArray:
+        means, sizes = self._seen(beliefs), beliefs @ np.abs(self.loss)
+        could_be_least = means - _NEAR_TIE * sizes <= means.min(axis=1, keepdims=True)
+        return (sizes * could_be_least).max(axis=1)
+
+    def confined_to(self, states: BoolArray) -> Objective:
+        return Decision(self.loss.clip(self.loss[states].min(axis=0), self.loss[states].max(axis=0)))
+
+    def less_certain_loss(self) -> "Decision":
+        return Decision(self.loss - self.loss.min(axis=1, keepdims=True))
 
     def tangents(self, beliefs: FloatArray) -> FloatArray:
         return self.loss.T[self.decide(beliefs)]

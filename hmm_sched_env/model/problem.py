@@ -66,7 +66,11 @@ class Problem(Protocol):
 
     @property
     def member_ranges(self) -> FloatArray:
-        """The least and the greatest weighted uncertainty of each member."""
+        """The least and the greatest weighted uncertainty of each member, in the long run."""
+
+    @property
+    def tolerance_scale(self) -> float:
+        """What absolute tolerances are multiplied by: 1, unless the uncertainty is on a far smaller scale."""
 
     @property
     def cost_range(self) -> tuple[float, float]: ...

@@ -27,7 +27,7 @@ from hmm_sched_env._support.checks import (
 )
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.model import markov_chain
-from hmm_sched_env.model.objective import Objective, make_objective
+from hmm_sched_env.model.objective import Objective, make_objective, tolerance_scale
 from hmm_sched_env.model.record import Record, entry
 from hmm_sched_env.model.sensor import Sensor
 
@@ -195,7 +195,18 @@ class SensorModel(Record):
 
     @property
     def member_ranges(self) -> FloatArray:
-        return np.array([self.objective.range])
+        return np.array([self.long_run_objective.range])
+
+    @cached_property
+    def long_run_objective(self) -> Objective:
+        """An objective that gives each policy the same average loss, and whose range no transient state widens."""
+        is_recurrent = self.occupancy > 0
+        return self.objective if is_recurrent.all() else self.objective.confined_to(is_recurrent)
+
+    @cached_property
+    def tolerance_scale(self) -> float:
+        least, most = self.long_run_objective.range
+        return tolerance_scale(most - least)
 
     @property
     def cost_range(self) -> tuple[float, float]:
@@ -207,8 +218,8 @@ class SensorModel(Record):
 
     @cached_property
     def loss_range(self) -> tuple[float, float]:
-        """The least and the greatest loss that a step can have."""
-        least, most = self.objective.range
+        """The least and the greatest loss that a step can have in the long run."""
+        least, most = self.long_run_objective.range
         return float(self.costs.min()) + least, float(self.costs.max()) + most
 
     @property

@@ -136,7 +136,7 @@ def advance(
     """Step runs `first` to `last`, and fill in their observations, each member's loss, and the rewards."""
     members, sampler, first_law, streams, states, readings, beliefs = arrays
     tables, kinds, weights, owners, table_sensors, costs = members
-    sizes, transitions, first_sensor, first_branch, likelihood, _, _ = tables
+    sizes, transitions, first_sensor, first_branch, likelihood, _, _, _ = tables
     size, block = len(kinds), max(1, min(last - first, _BELIEFS_AT_ONCE // len(kinds)))
     row_kinds = kinds if block == 1 else kinds.repeat(block).reshape(size, block).T.flatten()
     bits = np.empty(size + used.shape[1], np.uint64)  # A look that is not taken still draws, to keep paths common.

@@ -73,7 +73,7 @@ def _allowance(model: SensorModel, seconds: float | None) -> Allowance:
 
 def _loss_of(model: SensorModel, agent: AlternatingAgent) -> float:
     proof = certify_cycle(model, agent.sensors, Allowance(), _NARROW / 2)
-    if proof and proof.width <= _NARROW:
+    if proof and proof.width <= _NARROW * model.tolerance_scale:
         return proof.value
     return simulate(bind(model, agent), evaluation_seed(TUNING_SEED)).loss.value
 

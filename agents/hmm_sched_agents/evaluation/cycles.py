@@ -4,24 +4,31 @@ import numpy as np
 
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_env import Estimate, SensorModel
+from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.exact.renewal import ROUNDING
 from hmm_sched_env.bounds.pomdp import Pomdp
 
 _WORK = 1.5e9
+_COST_ROUNDING = 1e-14  # relative
 _MOST_STATES, _MOST_ENTRIES = 64, 100_000
 
 
 def certify_cycle(
     model: SensorModel, cycle: tuple[int, ...], allowance: Allowance, tol: float = 1e-9
 ) -> Evaluation | None:
-    """Return a proven bracket for using the sensors of `cycle` in turn, or None if the model is too large."""
+    """Return a proven bracket for using the sensors of `cycle` in turn, or None if the model is too large.
+
+    `tol` is multiplied by the model's `tolerance_scale`.
+    """
     share = np.bincount(cycle, minlength=model.n_sensors) / len(cycle)
+    cost, cost_size = float(model.costs @ share), float(np.abs(model.costs) @ share)
     is_blind = not any(np.ptp(model.sensors[sensor].matrix, axis=0).any() for sensor in set(cycle))
     if is_blind and model.period * model.n_states <= _MOST_ENTRIES:
-        loss = _unwatched(model) + float(model.costs @ share)
-        rounding = ROUNDING * max(1.0, abs(loss))
+        laws = _limits(model)
+        loss = float(model.uncertainty(laws).mean()) + cost
+        rounding = ROUNDING * max(abs(loss), model.objective.magnitude(laws).mean(), cost_size)
         return Evaluation.of(model, Estimate.bracket(loss - rounding, loss + rounding), share)
     looks = [phase for phase, sensor in enumerate(cycle) if not model.sensors[sensor].is_sleep]
     if len(looks) <= 1 and len(cycle) * model.n_states**2 <= _MOST_ENTRIES:
@@ -31,19 +38,20 @@ def certify_cycle(
         pomdp, steps = _with_phases(model, cycle), 1
     else:
         return None
-    bracket = Bracket(pomdp).narrow(tol * steps, allowance.part(most_work=_WORK))
+    bracket = Bracket(pomdp).narrow(tol * model.tolerance_scale * steps, allowance.part(most_work=_WORK))
     if bracket.controller is None:
         return None
-    low, high = np.array([bracket.low, bracket.high]) / steps + model.costs @ share
+    rounding = _COST_ROUNDING * cost_size
+    low, high = bracket.low / steps + cost - rounding, bracket.high / steps + cost + rounding
     return Evaluation.of(model, Estimate.bracket(low, high, timed_out=allowance.timed_out), share)
 
 
-def _unwatched(model: SensorModel) -> float:
-    """Return the average uncertainty without readings: that of the chain's limit, over its phases."""
+def _limits(model: SensorModel) -> FloatArray:
+    """Return the beliefs that are left without readings: the chain's limit, in each of its phases."""
     laws = [model.limit.occupancy]
     for _ in range(model.period - 1):
         laws.append(laws[-1] @ model.transition)
-    return float(model.uncertainty(laws).mean())
+    return np.array(laws)
 
 
 def _one_look(model: SensorModel, cycle: tuple[int, ...], phase: int) -> Pomdp:
@@ -54,7 +62,7 @@ def _one_look(model: SensorModel, cycle: tuple[int, ...], phase: int) -> Pomdp:
     sensor = model.sensors[cycle[phase]].matrix
     start = model.start @ powers[phase + 1]
     lapped = SensorModel(powers[-1], [sensor], start=start)
-    return Pomdp(lapped, model.objective, powers[:-1])
+    return Pomdp(lapped, model.long_run_objective, powers[:-1])
 
 
 def _with_phases(model: SensorModel, cycle: tuple[int, ...]) -> Pomdp:
@@ -65,4 +73,4 @@ def _with_phases(model: SensorModel, cycle: tuple[int, ...]) -> Pomdp:
     transition = np.kron(np.roll(phases, 1, axis=1), model.transition)
     sensor = block_diag(*(model.sensors[index].matrix for index in cycle))
     phased = SensorModel(transition, [sensor], start=np.kron(phases[-1], model.start))
-    return Pomdp(phased, model.objective, [np.tile(np.eye(model.n_states), (len(cycle), 1))])
+    return Pomdp(phased, model.long_run_objective, [np.tile(np.eye(model.n_states), (len(cycle), 1))])

@@ -80,17 +80,18 @@ def evaluate_binding(
         proven = _prove(binding, allowance.part(0.4, _PROOF_WORK)) if binding.is_provable else None
         certificate = binding.certificate
         _check_overlap(proven, certificate)
-        if proven and proven.width <= _BEYOND_SIMULATION:
+        narrow = _BEYOND_SIMULATION * problem.tolerance_scale
+        if proven and proven.width <= narrow:
             return proven
-        if certificate and certificate.width <= _BEYOND_SIMULATION:  # The simulation is only for the sensors' shares.
+        if certificate and certificate.width <= narrow:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(binding) // 4
         simulation = simulate(binding, streams, steps, allowance)
     simulated = Evaluation.of(problem, simulation.loss, simulation.sensor_share)
     if certificate and (proven is None or certificate.width < proven.width):
-        if certificate.width > _BEYOND_SIMULATION:  # The agent is seldom near the middle of a wide bracket.
+        if certificate.width > narrow:  # The agent is seldom near the middle of a wide bracket.
             certificate = replace(certificate, value=min(max(simulated.value, certificate.low), certificate.high))
         proven = Evaluation.of(problem, certificate, simulated.sensor_share)
-    best = proven if proven and proven.width <= max(simulated.width, _BEYOND_SIMULATION) else simulated
+    best = proven if proven and proven.width <= max(simulated.width, narrow) else simulated
     return replace(best, timed_out=best.timed_out or simulated.timed_out)
 
 
@@ -104,7 +105,7 @@ def _prove(binding: Binding, allowance: Allowance) -> Evaluation | None:
     if visited := visits_of(binding, allowance.part(0.7)):
         uses = totals_by(visited.sensors, visited.weights, model.n_sensors)
         enumerated = Evaluation.of(model, Estimate.bracket(visited.low, visited.high), uses / uses.sum())
-    if binding.cycle is None or (enumerated and enumerated.width <= _EXACT):
+    if binding.cycle is None or (enumerated and enumerated.width <= _EXACT * model.tolerance_scale):
         return enumerated
     bracketed = certify_cycle(model, binding.cycle, allowance)
     _check_overlap(enumerated, bracketed)

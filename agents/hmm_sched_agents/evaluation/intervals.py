@@ -19,16 +19,16 @@ def interval(samples: FloatArray, bias: float = 0.0) -> Estimate:
     mean = float(samples.mean())
     if count == 1:
         return Estimate(mean, mean - bias, mean + bias, False)
-    deviation = float(samples.std(ddof=1))
+    deviation = standard_error(samples) * count / math.sqrt(count - 1)
     t = float(stdtrit(count - 1, 0.975))
-    skew = float(np.mean((samples - mean) ** 3) / deviation**3) if deviation > 1e-50 else 0.0
+    skew = float(np.mean(((samples - mean) / deviation) ** 3)) if deviation > 0 else 0.0
     shift = skew * (2 * t**2 + 1) / (6 * math.sqrt(count))  # Johnson (1978)
     error = deviation / math.sqrt(count)
     return Estimate(mean, mean - (t - min(shift, 0)) * error - bias, mean + (t + max(shift, 0)) * error + bias, False)
 
 
 def standard_error(samples: FloatArray) -> float:
-    return float(samples.std() / math.sqrt(len(samples)))
+    return math.hypot(*(samples - samples.mean())) / len(samples)  # `hypot` neither overflows nor underflows.
 
 
 def shared_error(series: FloatArray, samples: FloatArray, period: int = 1) -> float:
@@ -44,5 +44,7 @@ def shared_error(series: FloatArray, samples: FloatArray, period: int = 1) -> fl
     bridge = np.append(0, np.cumsum(series - series.mean()))[::period]
     total = _RANGES * np.ptp(bridge) / len(series)
     error = standard_error(samples)
-    shared_square = max(0.0, total**2 - (_EXPLAINED * error) ** 2)
-    return math.sqrt(shared_square + (2 * error) ** 2) - 2 * error
+    if total <= _EXPLAINED * error:
+        return 0.0
+    shared = total * math.sqrt(1 - (_EXPLAINED * error / total) ** 2)
+    return math.hypot(shared, 2 * error) - 2 * error

@@ -88,6 +88,7 @@ class _Counter:
         self._length, self._allowance = length, allowance
         self._runs = start_runs(binding, length.runs, seed, knows_state)
         self._timed_out = False
+        self._no_drift = _NO_DRIFT * binding.problem.tolerance_scale
 
     def count(self, retries: int = 0) -> Simulation:
         """Warm up, and count two stretches. If the loss drifts between them, they become warm-up too."""
@@ -108,7 +109,7 @@ class _Counter:
             if 2 * period > counted.steps:
                 period = 1
             counted = counted.then(self._run(-counted.steps % period, control_variate))
-            if drift < _NO_DRIFT or self._allowance.is_spent:
+            if drift < self._no_drift or self._allowance.is_spent:
                 break
         found = self._averages(counted, 1 if self._timed_out else period, drift)
         return found if can_judge else _claiming_nothing(self._binding, found)
@@ -116,11 +117,15 @@ class _Counter:
     def _averages(self, tally: Tally, period: int, drift: float) -> Simulation:
         sensor_share = tally.uses.mean(axis=0) / tally.steps
         unseen = unseen_share(self._problem, tally.visits, sensor_share, tally.steps)
+        # The terms of a loss are no larger than their sum, but for those that are negative.
+        least_uncertainty, cost_sizes = self._problem.member_ranges[:, 0].mean(), np.abs(self._problem.costs)
+        magnitude = max(self._problem.tolerance_scale, np.abs(tally.mean_losses).max(), -least_uncertainty)
+        magnitude = max(magnitude, sensor_share @ cost_sizes / self._problem.n_members)
 
         def average(samples: FloatArray, series: FloatArray, possible: Range) -> Estimate:
             least, most = possible
             bias = shared_error(series, samples, period) + unseen * (most - least) + 2 * drift
-            found = interval(samples, bias + _ROUNDING * max(1, abs(most)))
+            found = interval(samples, bias + _ROUNDING * magnitude)
             low, high = max(found.low, min(least, found.value)), min(found.high, max(most, found.value))
             return Estimate(found.value, low, high, False, timed_out=self._timed_out)
 
@@ -132,7 +137,7 @@ class _Counter:
             cost=average(costs, tally.cost_series, cost_range),
             uncertainty=average(losses - costs, tally.loss_series - tally.cost_series, uncertainty_range),
             sensor_share=sensor_share,
-            drifts=drift >= _NO_DRIFT,
+            drifts=drift >= self._no_drift,
         )
 
     def _run(self, steps: int, control_variate: HasControlVariate | None = None) -> Tally:

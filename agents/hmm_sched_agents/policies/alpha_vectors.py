@@ -76,7 +76,7 @@ class AlphaVectorAgent(Agent, saved_as="planes"):
 
     def c_form(self, model: SensorModel, name: str) -> CForm:
         centred = self.alphas - self.alphas.mean(axis=0)  # Only differences decide, and they keep more digits.
-        return CForm("alphas", {f"{name}_alphas": centred, f"{name}_sensors": self.sensors}, {})
+        return CForm("alphas", {f"{name}_sensors": self.sensors}, scale_free={f"{name}_alphas": centred})
 
     def count_alphas(self) -> int:
         return len(self.alphas)

@@ -27,7 +27,7 @@ class SensorFeatures:
         self.fleet, self.unit = fleet, unit
         powers = ([markov_chain.power(kind.transition, steps - 1) for kind in fleet.kinds] for steps in HORIZONS[1:])
         self._later = [None, *map(fleet.padded, powers)]
-        self._least = fleet.member_ranges[fleet.owners, :1]
+        self._least = fleet.objective_ranges[fleet.owners, :1]
 
     def __call__(self, beliefs: FloatArray) -> tuple[np.ndarray, FloatArray]:
         """Return the features, runs by sensors by features, and the coming step's losses without and with the look."""

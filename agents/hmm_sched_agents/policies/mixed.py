@@ -32,7 +32,7 @@ class MixedAgent(Randomised, saved_as="mixed"):
         return sensors
 
     def c_form(self, model: SensorModel, name: str) -> CForm:
-        return CForm("mixed", {}, {f"{name}_frugal": self.frugal, f"{name}_eager": self.eager}, has_state=True)
+        return CForm("mixed", parts={f"{name}_frugal": self.frugal, f"{name}_eager": self.eager}, has_state=True)
 
     def count_alphas(self) -> int:
         return count_alphas(self.frugal) + count_alphas(self.eager)

@@ -119,7 +119,7 @@ class PlanAgent(Agent, saved_as="plan"):
         if model.fingerprint != self.model.fingerprint:
             raise ValueError("the plan agent was made for another model than the scheduler's")
         tables = {key: getattr(self.rule, key) for key in ("turns", "distinct", "noise", "weights")}
-        return CForm("plan", tables, {}, has_state=True)
+        return CForm("plan", tables, has_state=True)
 
     def _act(
         self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool

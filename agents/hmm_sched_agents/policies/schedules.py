@@ -59,7 +59,7 @@ class FixedAgent(_CyclicAgent, saved_as="fixed"):
         return np.full(len(beliefs), self.sensor)
 
     def c_form(self, model: SensorModel, name: str) -> CForm:
-        return CForm("fixed", {}, {})
+        return CForm("fixed")
 
 
 class AlternatingAgent(_CyclicAgent, saved_as="alternating"):
@@ -89,7 +89,7 @@ class AlternatingAgent(_CyclicAgent, saved_as="alternating"):
             for left in range(len(list(repeats)), 0, -_LONGEST_C_RUN):
                 sensors.append(sensor)
                 lengths.append(min(left, _LONGEST_C_RUN))
-        return CForm("cycle", {"run_sensors": np.array(sensors), "run_lengths": np.array(lengths)}, {}, has_state=True)
+        return CForm("cycle", {"run_sensors": np.array(sensors), "run_lengths": np.array(lengths)}, has_state=True)
 
     def _act(
         self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool

@@ -27,7 +27,7 @@ class ThresholdAgent(Agent, saved_as="threshold"):
         return Switch(self.threshold, np.array([self.above]), np.array([self.below]))
 
     def c_form(self, model: SensorModel, name: str) -> CForm:
-        return CForm("threshold", {}, {})
+        return CForm("threshold")
 
     def describe(self, model: SensorModel) -> str:
         names = model.sensor_names

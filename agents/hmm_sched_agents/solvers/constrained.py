@@ -52,7 +52,7 @@ def solve_within_budget(model: SensorModel, budget: float, tol: float, effort: E
     # Only what is spent above the cheapest sensor counts. A large multiplier then has nothing to cancel.
     model = model.replace(costs=model.costs - cheapest)
     whole_budget, budget = budget, budget - cheapest
-    tol = max(tol, _FINEST)
+    tol = max(tol, _FINEST * model.tolerance_scale)
     frugal = _simulated(model, FixedAgent(int(model.costs.argmin())), search.part(0.05))
     eager = None
     multiplier = best_multiplier = 0.0

@@ -92,7 +92,7 @@ def _best_of(
         agent: score_above(model, agent, low, allowance) if loss.high < low else loss for agent, loss in candidates
     }
     leader = min(map(_Scored._make, losses.items()), key=lambda each: each.loss.high, default=None)
-    if leader and leader.loss.high - low <= max(_LEAST_NOISE, _NOISE * abs(low)):
+    if leader and leader.loss.high - low <= max(_LEAST_NOISE * model.tolerance_scale, _NOISE * abs(low)):
         return leader, None
     winner = pick_best(model, [*losses, *untuned_baselines(model)], allowance.part(0.6))
     is_simulated = winner in losses and not losses[winner].certified

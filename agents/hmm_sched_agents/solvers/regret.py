@@ -92,7 +92,9 @@ def _optimal_loss(problem: Problem) -> Evaluation:
 
 
 def quick_solution(problem: Problem) -> Solution:
-    return solve(problem, tol=1e-6, work=QUICK_WORK if problem.n_members == 1 else 2 * QUICK_WORK)
+    return solve(
+        problem, tol=1e-6 * problem.tolerance_scale, work=QUICK_WORK if problem.n_members == 1 else 2 * QUICK_WORK
+    )
 
 
 def describe_solution(problem: Problem, solution: Solution) -> Evaluation:

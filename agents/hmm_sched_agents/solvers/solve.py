@@ -14,11 +14,13 @@ from hmm_sched_env._support.limits import on_first_interrupt
 from hmm_sched_env._support.progress import working
 from hmm_sched_env.tasks.loading import ProblemSource, load_problem
 
+_TOLERANCE = 1e-5
+
 
 def solve(
     model: ProblemSource,
     *,
-    tol: float = 1e-5,
+    tol: float | None = None,
     seconds: float | None = None,
     budget: float | None = None,
     work: float | None = None,
@@ -28,7 +30,7 @@ def solve(
 
     Args:
         model: A model, a fleet or a task's name. A fleet takes no `budget`, and its `high` is simulated.
-        tol: Stop once `high - low` is this small.
+        tol: Stop once `high - low` is this small. By default 1e-5, or less for an objective on a far smaller scale.
         seconds: Stop after this long. The bracket is valid whenever the search stops.
         budget: Find the least uncertainty at a mean cost of at most this much a step, in the costs' own unit.
         work: Stop after this many multiplications, so that a slower machine searches as far. Without
@@ -36,7 +38,7 @@ def solve(
         interruptible: On Ctrl-C, return the best so far.
     """
     problem = load_problem(model)
-    tol = as_number(tol, "tol", least=0)
+    tol = _TOLERANCE * problem.tolerance_scale if tol is None else as_number(tol, "tol", least=0)
     default_work = DEFAULT_WORK if seconds is None else math.inf
     effort = Effort(default_work if work is None else as_number(work, "work", least=0), seconds)
     on_ctrl_c = on_first_interrupt(effort.search.interrupt) if interruptible else contextlib.nullcontext()

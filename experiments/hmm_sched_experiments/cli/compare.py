@@ -8,6 +8,7 @@ from typer import Option
 from hmm_sched_experiments.cli import options as o
 from hmm_sched_experiments.cli.output import (
     bound,
+    figure,
     keeping_stdout_clean,
     percent,
     print_json,
@@ -82,7 +83,7 @@ def compare(
         (
             [
                 f"{row['name']} ({row['setting']})" if row["setting"] else row["name"],
-                f"{row['loss']:.{9 if has_threshold else 6}f}",
+                figure(row["loss"], 9 if has_threshold else 6),
                 bound(row["loss"], row["low"], row["high"]),
                 "proven" if row["certified"] else "95%",
                 _above_optimum(row, optimum),
@@ -98,7 +99,7 @@ def compare(
 def _above_optimum(row: dict[str, Any], optimum: dict[str, Any]) -> str:
     """Return an agent's regret as a share of the optimum, or its range where the optimum is not known to 0.1%."""
     scale = abs(optimum["loss"])
-    if scale < 1e-6 or row is optimum:
+    if optimum["low"] <= 0 <= optimum["high"] or row is optimum:
         return ""
     if optimum["high"] - optimum["low"] < 1e-3 * scale:
         return percent(row["regret"] / scale, 2)

@@ -7,6 +7,7 @@ from typer import Option
 
 from hmm_sched_experiments.cli import options as o
 from hmm_sched_experiments.cli.output import (
+    figure,
     print_json,
     print_table,
     say,
@@ -18,7 +19,7 @@ def solve(
     source: o.Model,
     out: Annotated[Path | None, Option(metavar="AGENT", help="Save the agent.")] = None,
     budget: Annotated[float | None, Option(help="Find the least uncertainty at this mean cost a step.")] = None,
-    tol: Annotated[float, Option(help="Stop at a bracket this wide.")] = 1e-5,
+    tol: Annotated[float | None, Option(help="Stop at a bracket this wide. By default, 1e-5.")] = None,
     seconds: o.Seconds = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the policy or, with --budget, cost against uncertainty.")
@@ -66,10 +67,10 @@ def solve(
         "Both ends are proven." if solution.certified else "The lower end is proven, and the upper end is simulated."
     )
     say(
-        f"The least {goal} is between {solution.low:.8f} and {solution.high:.8f} "
+        f"The least {goal} is between {figure(solution.low, 8)} and {figure(solution.high, 8)} "
         f"(gap {solution.high - solution.low:.1e}).",
         f"{proof} The search was stopped early." if solution.timed_out else proof,
-        f"Uncertainty {use.uncertainty:.4f}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
+        f"Uncertainty {figure(use.uncertainty, 4)}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
     )
     if solution.simulated:
         say(f"The agent's simulated loss is {solution.simulated}.")

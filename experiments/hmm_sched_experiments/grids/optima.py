@@ -16,7 +16,9 @@ def solve_task(model: Problem, seconds: float | None, keeps_agent: bool) -> dict
     optimum: Estimate | None = None if seconds else shipped_optimum(model)
     found: dict[str, Any] = {"threshold": None}
     if keeps_agent or not optimum:
-        solution = agents.solve(model, tol=1e-6, seconds=seconds) if seconds else quick_solution(model)
+        solution = (
+            agents.solve(model, tol=1e-6 * model.tolerance_scale, seconds=seconds) if seconds else quick_solution(model)
+        )
         optimum = optimum or tightest(solution)
         found |= {"agent_file": agent_bytes(solution.agent)} if keeps_agent else {}
     if is_special(model):

@@ -28,7 +28,7 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     colours = [_FILLS.get(origin, "white") for origin in table.origin]
     lengths = scale * table.regret.clip(lower=0)
     bars = ax.barh(rows, lengths, 0.7, xerr=errors, color=colours, edgecolor="black", linewidth=0.6, ecolor=GREY)
-    ax.bar_label(bars, [f"{loss:.4f}" for loss in table.loss], padding=4, fontsize=8)
+    ax.bar_label(bars, [f"{loss:#.4g}" for loss in table.loss], padding=4, fontsize=8)
     ax.set_yticks(rows, [plain(name) for name in table.name])
     for text, origin in zip(ax.get_yticklabels(), table.origin, strict=True):
         text.set(**{"color": _FILLS[origin], "fontweight": "bold"} if origin == "yours" else {})

@@ -14,7 +14,6 @@ from hmm_sched_env._support.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.exact.belief_graph import CUT, EDGES, FOUND, Graph, Policy, explore
 from hmm_sched_env.model.markov_chain import long_run
-from hmm_sched_env.model.objective import measure
 from hmm_sched_env.model.sensor_model import SensorModel
 
 ROUNDING = 1e-11
@@ -47,7 +46,7 @@ def enumerate_visits(
         if visited is None:
             break
         best = visited
-        if _is_narrow(best.low, best.high):
+        if _is_narrow(model, best.low, best.high):
             break
     return best
 
@@ -58,8 +57,8 @@ def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
     return min(float((model.transition @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for matrix in matrices)
 
 
-def _is_narrow(low: float, high: float) -> bool:
-    return high - low <= _NARROW_ENOUGH * max(1.0, abs(high))
+def _is_narrow(model: SensorModel, low: float, high: float) -> bool:
+    return high - low <= _NARROW_ENOUGH * max(model.tolerance_scale, abs(high))
 
 
 def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
@@ -78,7 +77,8 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     n_junctions = rank.max() + 1
     if n_junctions * len(edges) + max(n_certain, 1) * n_junctions**3 / 3 > _MOST_WORK:
         return None
-    losses = measure(model.tables.objective, beliefs) + model.tables.costs[sensors]
+    objective, costs = model.long_run_objective, model.tables.costs[sensors]
+    losses = objective.value(beliefs) + costs
     flows, steps, loss = _reduce(nodes, edges, rank, n_junctions, losses)
     cut = flows[:, CUT]
     begin = (np.arange(n_junctions) == start).astype(float)
@@ -103,9 +103,10 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
         memory = min(memory, (totals / np.maximum(certain, 1e-300)).max())  # in the class that is least often certain
     law = model.occupancy
     is_calibrated = (np.abs(weights @ beliefs - law) - 1e-6 * law).max() <= 1e-9 + rate @ lost_steps
-    if memory > _LONGEST_MEMORY or (not is_calibrated and _is_narrow(min(averages), max(averages))):
+    if memory > _LONGEST_MEMORY or (not is_calibrated and _is_narrow(model, min(averages), max(averages))):
         return None
-    rounding = (ROUNDING + _ROUNDING_A_STEP * memory) * max(1.0, abs(averages[0]))
+    magnitude = np.max([abs(averages[0]), weights @ objective.magnitude(beliefs), weights @ np.abs(costs)])
+    rounding = (ROUNDING + _ROUNDING_A_STEP * memory) * magnitude
     return Visited(beliefs, sensors, weights, min(averages) - rounding, max(averages) + rounding)
 
 

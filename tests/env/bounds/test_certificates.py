@@ -27,10 +27,10 @@ def test_the_bounds_hold_the_optimum_whatever_the_values(seed, noise):
     values = values + noise * rng.normal(size=N)
     after = losses + moves @ values
     residual = after.min(axis=0) - values
-    low = certificates.lower_bound(residual, values, ONE_CLASS, CERTAIN, 1.0)
-    high = certificates.upper_bound(residual[None], values[None], ONE_CLASS, CERTAIN, 1.0)
+    low = certificates.lower_bound(residual, values, ONE_CLASS, CERTAIN, 1e-10)
+    high = certificates.upper_bound(residual[None], values[None], ONE_CLASS, CERTAIN, 1e-10)
     gain = optimum + noise * rng.normal()
-    by_trees = certificates.tree_bound(gain, (residual - gain)[:, None], values[:, None], 1.0)
+    by_trees = certificates.tree_bound(gain, (residual - gain)[:, None], values[:, None], 1e-10)
     assert max(low, by_trees) <= optimum <= high
     assert high - min(low, by_trees) < 1e-6 + 20 * noise
 
@@ -45,8 +45,8 @@ def test_each_closed_class_counts_by_its_chance_and_a_transient_state_not_at_all
     values = np.append(values_a, values_b)
     residual = (np.hstack([losses_a, losses_b]) + moves @ values).min(axis=0) - values
     classes, chances = np.append(np.repeat([0, 1], N), -1), np.array([0.3, 0.7])
-    low = certificates.lower_bound(np.append(residual, -99), np.append(values, 0), classes, chances, 1.0)
-    high = certificates.upper_bound(np.append(residual, 99)[None], np.append(values, 0)[None], classes, chances, 1.0)
+    low = certificates.lower_bound(np.append(residual, -99), np.append(values, 0), classes, chances, 1e-10)
+    high = certificates.upper_bound(np.append(residual, 99)[None], np.append(values, 0)[None], classes, chances, 1e-10)
     assert high - 1e-6 < low <= 0.3 * optimum_a + 0.7 * optimum_b <= high
 
 
