@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,13 @@ def python(code, **options):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def from_read_only_buffers(original):
+    """Return a copy as Ray and Dask ship one."""
+    buffers = []
+    data = pickle.dumps(original, 5, buffer_callback=buffers.append)
+    return pickle.loads(data, buffers=[bytes(each.raw()) for each in buffers])
 
 
 def plain_update(model, belief, sensor, reading):

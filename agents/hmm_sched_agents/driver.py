@@ -1,10 +1,12 @@
 """Calling a bound agent step after step."""
 
+import types
 from typing import Any
 
 import numpy as np
 
 from hmm_sched_agents.actions import actions_of
+from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.binding import Binding
 from hmm_sched_env._support.arrays import IntArray, Observation
 
@@ -22,7 +24,9 @@ class Driver:
         rng = None
         if seed is not None:  # The agent's stream is apart from the simulator's.
             rng = np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 0)))
-        self._policy = binding.make_policy(binding.agent, rng)
+        policy = binding.make_policy(binding.agent, rng)
+        # With no wrapper to clip them, the scores of our fleet agents need not be scaled into the action space.
+        self._predict = types.MethodType(Agent.predict, policy) if binding.is_ours else policy.predict
         self._transforms, self._deterministic = binding.inputs.transforms, binding.deterministic
         self._actions = actions_of(binding.problem)
         self._picks_valid_index = binding.is_ours and binding.problem.start.ndim == 1
@@ -36,7 +40,7 @@ class Driver:
         for transform in self._transforms:
             inputs = transform(inputs)
         starts = np.zeros(count, bool) if self.has_started else np.ones(count, bool)
-        answer = self._policy.predict(
+        answer = self._predict(
             inputs, state=self.agent_state, episode_start=starts, deterministic=self._deterministic, **options
         )
         if not isinstance(answer, tuple | list) or len(answer) != 2:
@@ -54,7 +58,7 @@ class Driver:
     def choose_one(self, observations: Observation) -> Any:
         """Return the sensor for a batch of one, or a fleet's list of them. Our own agents need few of the checks."""
         if self._picks_valid_index:
-            sensors, self.agent_state = self._policy.predict(observations, self.agent_state, None, self._deterministic)
+            sensors, self.agent_state = self._predict(observations, self.agent_state, None, self._deterministic)
             return sensors.item()
         (chosen,) = self(observations)
         return chosen[chosen >= 0].tolist() if chosen.ndim else chosen.item()

@@ -14,7 +14,7 @@ from hmm_sched_agents.wrappers.copies import Template
 from hmm_sched_agents.wrappers.stack import NotOurs, Stack
 from hmm_sched_env import SensorModel
 from hmm_sched_env._support.arrays import Observation
-from hmm_sched_env.envs.single import Setup
+from hmm_sched_env.envs.simulated import Setup
 from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.simulation.views import View, make_simulator
 

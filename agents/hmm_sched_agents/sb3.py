@@ -15,7 +15,8 @@ import gymnasium as gym
 import numpy as np
 
 from hmm_sched_env._support.checks import printable
-from hmm_sched_env.envs.single import EPISODE_STEPS, Setup
+from hmm_sched_env.envs.simulated import Setup
+from hmm_sched_env.envs.single import EPISODE_STEPS
 
 PACKAGES = ("stable_baselines3.", "sb3_contrib.")
 _KNOWN_LAYERS = (*PACKAGES, "torch.nn.modules.", "hmm_sched_agents.")

@@ -62,16 +62,19 @@ class SensorVecEnv(BatchVecEnv):
         super().__init__(n_envs, self.batch.single_observation_space, self.batch.single_action_space)
 
     def reset(self) -> Observation:
+        options = {key: value for each in self._options for key, value in each.items()}
         # `seed(s)` stores s, s + 1, ..., which would share all but one stream with `seed(s + 1)`.
-        observations, _ = self.batch.reset(seed=self._seeds[0])
+        observations, _ = self.batch.reset(seed=self._seeds[0], options=options)
         self._reset_seeds()
         self._reset_options()
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, _, dones, info = self.batch.step(self._actions)
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        infos: list[dict[str, Any]] = (
+            [{"losses": row} for row in info["losses"]] if "losses" in info else [{} for _ in range(self.num_envs)]
+        )
         if "final_obs" in info:
             for row in np.flatnonzero(dones):
-                infos[row] = {"TimeLimit.truncated": True, "terminal_observation": info["final_obs"][row]}
+                infos[row] |= {"TimeLimit.truncated": True, "terminal_observation": info["final_obs"][row]}
         return observations, rewards.astype(np.float32), dones, infos

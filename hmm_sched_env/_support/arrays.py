@@ -29,3 +29,8 @@ def aligned(values: FloatArray) -> FloatArray:
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array
+
+
+def writable(state: dict[str, Any]) -> dict[str, Any]:
+    """Return an unpickled state with copies of its arrays, which may lie on read-only or shared buffers."""
+    return {key: each.copy() if isinstance(each, np.ndarray) else each for key, each in state.items()}

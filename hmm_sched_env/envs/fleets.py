@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmm_sched_env._numerics.sampling import Seed
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.envs.single import Setup, Simulated, SimulatorEnv
+from hmm_sched_env.envs.simulated import Setup, Simulated
+from hmm_sched_env.envs.single import SimulatorEnv
 from hmm_sched_env.envs.vector import SensorVectorEnv
 from hmm_sched_env.simulation.fleet_stepping import UNUSED
 from hmm_sched_env.simulation.views import View
@@ -48,7 +50,8 @@ class FleetEnv(SimulatorEnv):
 
     def _started(self) -> dict[str, Any]:
         self._used = None
-        return {"state": self._simulator.states[0].astype(np.int64)}
+        states, unused = self._simulator.states[0].astype(np.int64), np.full(self._simulator.readings.shape[1], UNUSED)
+        return {"losses": np.zeros(len(states)), "state": states, "sensors": unused, "readings": unused.copy()}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         simulator = self._simulator
@@ -75,8 +78,14 @@ class FleetVectorEnv(SensorVectorEnv):
     def _set_up(self, source: Any, reward: str, action: str = "scores", **parameters: Any) -> Setup:
         return Setup(load_fleet(source, **parameters), View(), {"reward": reward, "action": action})
 
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+        observations, _ = super().reset(seed=seed, options=options)
+        return observations, {"losses": np.zeros(observations.shape[:2]), "_losses": np.ones(self.num_envs, bool)}
+
     def step(self, actions: ArrayLike) -> tuple[Observation, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
-        stepped = self._deadlines > self._clock
+        restarts = self._deadlines <= self._clock if self._first_deadline <= self._clock else None
         result = super().step(actions)
-        result[4].update(losses=self._simulator.losses, _losses=stepped)
+        if restarts is not None:
+            self._simulator.losses[restarts] = 0
+        result[4].update(losses=self._simulator.losses, _losses=np.ones(self.num_envs, bool))
         return result

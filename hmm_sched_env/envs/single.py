@@ -1,58 +1,24 @@
 """The Gymnasium environment."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from hmm_sched_env._support.arrays import FloatArray, Observation
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.model.problem import Problem
-from hmm_sched_env.simulation.views import View, make_simulator
+from hmm_sched_env.envs.simulated import Setting, Setup, Simulated, check_reset_options
+from hmm_sched_env.simulation.views import View
 from hmm_sched_env.tasks.loading import ModelSource, load_model
 
 EPISODE_STEPS = 1000
-
-
-class Setup(NamedTuple):
-    """What an environment simulates. `options` are the simulator's `reward` and `action`."""
-
-    problem: Problem
-    view: View
-    options: dict[str, Any]
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """The options that would give another environment of the problem this setup."""
-        return self.options | self.view.options if self.view else self.options
-
-    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return the observation space and the action space of one run."""
-        observations = gym.spaces.Box(0.0, 1.0, self.view.shape(self.problem), np.float32)
-        if self.options.get("action") == "scores":
-            return observations, gym.spaces.Box(-1.0, 1.0, (self.problem.n_sensors,), np.float32)
-        return observations, gym.spaces.Discrete(self.problem.n_sensors)
-
-
-class Simulated:
-    """What the single and the vector environments share: a simulator, and what it was made from."""
-
-    _simulator: Any
-
-    def _simulate(self, setup: Setup, count: int, threads: int | None = 1) -> None:
-        self.setup = setup
-        self._simulator = make_simulator(setup.problem, setup.view, count, threads=threads, **setup.options)
-
-    @property
-    def model(self) -> Any:
-        """The model or the fleet. To run another, make another environment."""
-        return self._simulator.model
 
 
 class SimulatorEnv(Simulated, gym.Env[Observation, Any]):
     """A simulator of one run, as an environment."""
 
     metadata = {"render_modes": rendering.MODES, "render_fps": 8}  # noqa: RUF012
+    state, reading = Setting(), Setting()  # `info` has these.
 
     @property
     def belief(self) -> FloatArray:
@@ -62,6 +28,7 @@ class SimulatorEnv(Simulated, gym.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        check_reset_options(options)
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         observation = self._simulator.reset(seed)[0]
         return observation, self._started()

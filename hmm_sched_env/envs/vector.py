@@ -10,15 +10,18 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env._numerics.sampling import Seed
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.envs import rendering
-from hmm_sched_env.envs.single import EPISODE_STEPS, SensorEnv, Setup, Simulated
+from hmm_sched_env.envs.simulated import Setup, Simulated, check_reset_options
+from hmm_sched_env.envs.single import EPISODE_STEPS, SensorEnv
 from hmm_sched_env.simulation.views import VIEW_OPTIONS, View
 from hmm_sched_env.tasks.loading import load_model
 
 _NO_LIMIT = sys.maxsize // 2  # steps
 
 
+@set_once("num_envs", "autoreset_mode")
 class SensorVectorEnv(Simulated, VectorEnv):
     """Many `SensorEnv`s that one compiled call steps. `info` is empty but for same-step mode's final observations.
 
@@ -68,6 +71,9 @@ class SensorVectorEnv(Simulated, VectorEnv):
         shown = {key: parameters.pop(key) for key in VIEW_OPTIONS if key in parameters}
         return Setup(load_model(source, **parameters), View.of(**shown), {"reward": reward})
 
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"max_episode_steps": -1 if self._limit == _NO_LIMIT else self._limit}
+
     @property
     def belief(self) -> FloatArray:
         """A copy of the beliefs in `float64`, environments by states."""
@@ -86,14 +92,15 @@ class SensorVectorEnv(Simulated, VectorEnv):
         return readings
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+        check_reset_options(options, "reset_mask")
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             mask = np.asarray(mask)
             if mask.shape != (self.num_envs,) or mask.dtype != bool:
                 raise ValueError(f"reset_mask must be {self.num_envs} booleans, one for each environment")
         observations = self._restart(mask if self._started else None, seed)
-        if isinstance(seed, int):
-            super().reset(seed=seed)
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
         self._started, self._sensors = True, None
         return observations, {}
 

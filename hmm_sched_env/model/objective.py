@@ -12,7 +12,8 @@ import numpy as np
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._numerics.sparse_product import Panels, cut_into_panels, product
 from hmm_sched_env._numerics.xlogx import times_own_log
-from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, read_only
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_floats, as_names, check_size, listed, quoted
 
 _ENTROPY, _ERROR, VARIANCE, _DECISION = range(4)
@@ -245,12 +246,13 @@ class Error(Objective):
         return self._by_state(1.0 * (self.decide(beliefs)[:, None] != np.arange(self.kernel.columns or self.n_states)))
 
 
+@set_once("values")
 class Variance(Objective):
     formula = VARIANCE
 
     def __init__(self, values: FloatArray) -> None:
         super().__init__(len(values), None, values)
-        self.values = values
+        self.values = read_only(values)
         self.greatest_risk = float(np.ptp(values) ** 2)
         self.range = 0.0, self.greatest_risk / 4
 
@@ -276,13 +278,14 @@ class Variance(Objective):
         return beliefs @ self.values
 
 
+@set_once("loss")
 class Decision(Objective):
     formula = _DECISION
     is_piecewise_linear = True
 
     def __init__(self, loss: FloatArray) -> None:
         super().__init__(len(loss), loss)
-        self.loss = loss
+        self.loss = read_only(loss)
         self.range = float(loss.min()), float(loss.max(axis=0).min())
         self.greatest_risk = float(loss.max())
 

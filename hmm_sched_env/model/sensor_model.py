@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from hmm_sched_env import belief as bayes
 from hmm_sched_env._numerics.sampling import Sampler, make_sampler
 from hmm_sched_env._numerics.sparse_product import cut_into_panels
-from hmm_sched_env._support.arrays import FloatArray, IntArray, aligned
+from hmm_sched_env._support.arrays import FloatArray, IntArray, aligned, read_only
 from hmm_sched_env._support.checks import (
     as_floats,
     as_indices,
@@ -116,9 +116,9 @@ class SensorModel(Record):
     def n_sensors(self) -> int:
         return len(self.sensors)
 
-    @property
+    @cached_property
     def costs(self) -> FloatArray:
-        return np.array([sensor.cost for sensor in self.sensors])
+        return read_only(np.array([sensor.cost for sensor in self.sensors]))
 
     @cached_property
     def sensor_names(self) -> tuple[str, ...]:
@@ -243,7 +243,7 @@ class SensorModel(Record):
             transition=cut_into_panels(self.transition),
             likelihood=aligned(np.concatenate([sensor.matrix.T for sensor in self.sensors])),
             first_branch=np.cumsum([0, *(sensor.n_readings for sensor in self.sensors)]),
-            costs=self.costs,
+            costs=self.costs.copy(),
             objective=self.objective.kernel,
         )
 

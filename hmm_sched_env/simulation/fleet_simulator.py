@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hmm_sched_env._numerics.jit import unchecked
 from hmm_sched_env._numerics.sampling import Sampler, Seed, make_sampler, seeded_streams
 from hmm_sched_env._numerics.threads import default_threads, run_in_parts
-from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation, writable
 from hmm_sched_env._support.checks import as_count, as_indices, listed, quoted
 from hmm_sched_env.member_beliefs import outcomes, times, uncertainty
 from hmm_sched_env.model.fleet import Fleet
@@ -125,7 +125,7 @@ class FleetSimulator:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({key: each.copy() if isinstance(each, np.ndarray) else each for key, each in state.items()})
+        vars(self).update(writable(state))
         self._bind()
 
 

@@ -11,7 +11,7 @@ from hmm_sched_env import belief
 from hmm_sched_env._numerics.jit import unchecked
 from hmm_sched_env._numerics.sampling import Seed, seeded_streams
 from hmm_sched_env._numerics.threads import default_threads, run_in_parts
-from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation, aligned
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation, aligned, writable
 from hmm_sched_env._support.checks import as_count, as_indices, listed, quoted
 from hmm_sched_env.model.sensor_model import SensorModel
 from hmm_sched_env.simulation import stepping
@@ -109,6 +109,5 @@ class Simulator:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        writable = {key: state[key].copy() for key in ("hidden", "streams")}
-        vars(self).update(state, beliefs=aligned(state["beliefs"]), **writable)
+        vars(self).update(writable(state), beliefs=aligned(state["beliefs"]))
         self._bind()

@@ -70,7 +70,7 @@ def read_archive(path: PathLike) -> dict[str, Any]:
             content = dict(_decode(json.loads(header["content"]), tensors))
             if labels := content.get("labels"):
                 content["agent"].labels = {what: tuple(map(str, names)) for what, names in labels.items()}
-            if (budget := content.get("budget")) is not None:
+            if (budget := content.get("budget")) is not None and budget != content["agent"].budget:
                 content["agent"].budget = as_number(budget, "budget")
             return content
         except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:

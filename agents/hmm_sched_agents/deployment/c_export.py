@@ -44,7 +44,7 @@ _TAKEN_NAMES = re.compile(
     r"|time|timer|clock|clockid|s?useconds|[pug]?id|idtype|key|mode|dev|(l?off|ino|blkcnt|fsblkcnt|fsfilcnt)(64)?|nlink"
     r"|blksize|fsid|[cd]addr|quad|register|socklen|sem|mqd|nfds|rlim(64)?|speed|tcflag|cc|stack|[mu]context|g?regset|greg"
     r"|fpregset|cpu_set|sig(set|info|val|event|handler|_atomic)?|thrd|mtx|cnd|tss|regex|glob|iconv|pthread(_\w+)?"
-    r"|(?i:[frwx])"
+    r"|sa_family|thrd_start|tss_dtor|(?i:[frwx]|itimer)"
 )
 
 Functions = dict[str, tuple[CForm, Any]]  # the form and the agent of each C function that chooses, with callers last

@@ -1,5 +1,6 @@
 """An agent and its filter, for a loop that reads real sensors."""
 
+import copy
 from typing import Any
 
 from hmm_sched_agents.agent import AgentLike
@@ -9,11 +10,13 @@ from hmm_sched_agents.deployment.live_agent import CappedAgent, LiveAgent
 from hmm_sched_agents.deployment.live_filters import AsReading, live_filter
 from hmm_sched_agents.deployment.live_readings import indexed, measured, observed
 from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env._support.files import PathLike, blaming
 from hmm_sched_env.tasks.loading import ProblemSource
 
 
+@set_once("model", "agent")
 class Scheduler:
     """Ask `choose` which sensor to use, and tell `observe` or `measure` what it read, once each step.
 
@@ -109,6 +112,10 @@ class Scheduler:
                     "the file holds an agent but no scheduler; use Scheduler(model, load_agent(path))"
                 ) from None
         return scheduler
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays may have been unpickled onto read-only buffers. The agent's are never written to.
+        vars(self).update(copy.deepcopy(state, {id(state["agent"]): state["agent"]}))
 
     def _advance(self, given: Any, sensor: int | str | None, as_reading: AsReading) -> None:
         chosen = self._chosen if self._chosen is not None else self.choose()  # A cycle advances even if overridden.

@@ -78,7 +78,7 @@ def invariant_measure(
     n_states, streams = binding.model.n_states, evaluation_seed(seed)
     with working("Sampling beliefs"), binding.isolated(seed):
         visited = visits_of(binding, Allowance()) if binding.is_provable else None
-        if visited and visited.high - visited.low < _EXACT * max(model.tolerance_scale, abs(visited.high)):
+        if visited and visited.high - visited.low < _EXACT * max(binding.problem.tolerance_scale, abs(visited.high)):
             kept = visited.weights > 0
             return Measure(visited.beliefs[kept], visited.weights[kept], visited.sensors[kept], exact=True)
         samples = min(default_steps(binding), _MOST_SAMPLES) if samples is None else as_count(samples, "samples")

@@ -10,7 +10,8 @@ from hmm_sched_agents.agent import Agent, as_finite
 from hmm_sched_agents.playback import Tape, begin_step, end_step
 from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env._numerics.jit import kernel
-from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.arrays import FloatArray, IntArray, read_only
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count, as_indices, as_number
 from hmm_sched_env.bounds.alpha_index import (
     AlphaIndex,
@@ -25,6 +26,7 @@ from hmm_sched_env.bounds.bracket import Bracket
 _MOST_CANDIDATES = 3000  # alpha vectors that pruning chooses among
 
 
+@set_once("alphas", "sensors")
 class AlphaVectorAgent(Agent, saved_as="planes"):
     """The sensor of the alpha vector that is lowest at the belief. `solve` makes these.
 
@@ -38,10 +40,10 @@ class AlphaVectorAgent(Agent, saved_as="planes"):
     def __init__(
         self, alphas: ArrayLike, sensors: ArrayLike, n_sensors: int, fingerprint: str, low: float, high: float
     ) -> None:
-        self.alphas = as_finite(alphas, (None, None), "alphas")
+        self.alphas = read_only(as_finite(alphas, (None, None), "alphas"))
         self.n_states = self.alphas.shape[1]
         self.n_sensors = as_count(n_sensors, "n_sensors")
-        self.sensors = as_indices(sensors, n_sensors, "sensors").reshape(len(self.alphas))
+        self.sensors = read_only(as_indices(sensors, n_sensors, "sensors").reshape(len(self.alphas)).copy())
         self.fingerprint = fingerprint
         self.low = as_number(low, "low")
         self.high = as_number(high, "high")

@@ -12,6 +12,7 @@ from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.model.objective import entropy
 
@@ -41,6 +42,7 @@ class Features:
         return beliefs, entropies.reshape(len(beliefs), len(self.horizons)), _bend(hinges)
 
 
+@set_once("model", "horizons", "hinges")
 class FittedAgent(TrainedAgent, saved_as="fitted"):
     """The sensor with the least next-step loss plus fitted value after it."""
 

@@ -11,6 +11,7 @@ from hmm_sched_agents.policies.fleet_rules import FleetAgent, uncertainty_ahead
 from hmm_sched_agents.policies.network import Network
 from hmm_sched_env import Fleet
 from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_number
 from hmm_sched_env.model import markov_chain
 
@@ -41,6 +42,7 @@ class SensorFeatures:
         return features, np.stack([asleep[..., 0], read[..., 0] + self.fleet.costs], axis=-1) - self._least
 
 
+@set_once("unit")
 class FleetNetworkAgent(FleetAgent, Network, saved_as="fleet-network"):
     """Each sensor's score is the network's logit for a look less that for sleep. It runs on a fleet of any size."""
 

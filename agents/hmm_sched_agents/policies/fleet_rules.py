@@ -5,15 +5,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmm_sched_agents.abilities import Portable, ability_of
 from hmm_sched_agents.agent import Agent, phases_of
 from hmm_sched_env import Fleet, load_fleet
 from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env.member_beliefs import outcomes, times, uncertainty
+from hmm_sched_env.simulation.fleet_simulator import sensors_to_read
+from hmm_sched_env.simulation.fleet_stepping import UNUSED
 from hmm_sched_env.tasks.loading import ProblemSource
 
 _LONGEST_MEMORY = 3000
 
 
+@set_once("fleet")
 class FleetAgent(Agent):
     """A rule from the members' beliefs to a score for each of `fleet.sensors`."""
 
@@ -22,9 +27,20 @@ class FleetAgent(Agent):
     _observation_axes = 2
 
     def made_for(self, model: Any) -> Self:
-        self.fleet = load_fleet(model)
+        vars(self)["fleet"] = load_fleet(model)
         self.n_states, self.n_sensors = self.fleet.n_states, self.fleet.n_sensors
         return self
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, Any]:
+        """Return scores that are in the action space, and read the same sensors as those of `choose` would."""
+        scores, state = super().predict(observation, state, episode_start, deterministic)
+        return _in_action_space(self.fleet, np.atleast_2d(scores)).reshape(scores.shape), state
 
     def _check_fits(self, model: Any) -> None:
         own = self.fleet
@@ -39,7 +55,20 @@ class FleetAgent(Agent):
 
     def _check_shape(self, beliefs: FloatArray) -> None:
         if beliefs.ndim not in (2, 3) or beliefs.shape[-2:] != self.fleet.start.shape:
-            raise ValueError(f"the observation has shape {beliefs.shape}, but the agent needs {self.fleet.start.shape}")
+            remedy = "; agent.bound_to(fleet) moves it to another fleet" if ability_of(self, Portable) else ""
+            raise ValueError(
+                f"the observation has shape {beliefs.shape}, but the agent needs {self.fleet.start.shape}{remedy}"
+            )
+
+
+def _in_action_space(fleet: Fleet, scores: FloatArray) -> np.ndarray:
+    """Scale each row by a power of two into `float32`. The winners go up by one unit, so that no new tie is lost."""
+    exponents = np.frexp(np.abs(scores).max(axis=1, keepdims=True))[1]
+    actions = np.ldexp(scores, -1 - exponents).astype(np.float32)
+    used = sensors_to_read(fleet, scores, len(scores))
+    winners = np.nonzero(used != UNUSED)[0], used[used != UNUSED]
+    actions[winners] = np.nextafter(actions[winners], np.float32(1))
+    return actions
 
 
 def uncertainty_ahead(

@@ -11,6 +11,7 @@ from hmm_sched_agents.playback import Tape, begin_step, end_step
 from hmm_sched_env import SensorModel, load_model, two_state_model
 from hmm_sched_env._numerics.jit import kernel, unchecked
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_number
 from hmm_sched_env.belief import Tables, expected_loss
 from hmm_sched_env.tasks.loading import ModelSource
@@ -22,6 +23,7 @@ FLOAT32_TIE = 4e-6
 Ties = tuple[float, float]  # an absolute and a relative tolerance
 
 
+@set_once("model", "cost_weight")
 class GreedyAgent(Agent, saved_as="greedy"):
     """The sensor with the least expected next-step loss. Ties, to within rounding, go to the lowest index.
 

@@ -9,9 +9,11 @@ from hmm_sched_agents.policies.alpha_vectors import AlphaVectorAgent
 from hmm_sched_agents.policies.whittle import WhittleAgent
 from hmm_sched_env import Fleet, SensorModel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env.model.factors import independent_factors
 
 
+@set_once("model")
 class IndexAgent(Agent, saved_as="index"):
     """The look with the highest Whittle index, where the model's chains are the members of a fleet.
 

@@ -17,6 +17,7 @@ from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_indices, as_number
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.model.objective import entropy
@@ -42,6 +43,7 @@ class Rule(NamedTuple):
     picks_best: bool
 
 
+@set_once("model", "turns", "price", "budget", "picks_best")
 class PlanAgent(Agent, saved_as="plan"):
     """Look when `gain * age > price * exp(debt / (1000 * budget))`. `plan_log` makes these.
 

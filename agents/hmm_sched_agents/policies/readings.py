@@ -10,12 +10,14 @@ from hmm_sched_agents.policies.network import Network
 from hmm_sched_env import SensorModel
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 
 _DECAYS = (0.75, 0.9)
 OLDEST = 1000  # Ages stop here, so a long run gives no input that training did not.
 
 
+@set_once("readings")
 class ReadingsAgent(Network, saved_as="readings"):
     """The sensor with the highest output of a network on the last reading and, unless `memory` is 0, on `summarise`.
 

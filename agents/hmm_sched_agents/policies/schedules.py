@@ -15,6 +15,7 @@ from hmm_sched_agents.playback import Tape, begin_step, end_step
 from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.bounds.exact.belief_graph import Switch
 from hmm_sched_env.tasks.loading import ModelSource
@@ -34,6 +35,7 @@ class _OpenLoopAgent(Agent):
         return _play(wanted, tape)
 
 
+@set_once("cycle")
 class _CyclicAgent(_OpenLoopAgent):
     cycle: tuple[int, ...]
 
@@ -48,6 +50,7 @@ class _CyclicAgent(_OpenLoopAgent):
         check_sensor(max(self.cycle), model.n_sensors)
 
 
+@set_once("sensor")
 class FixedAgent(_CyclicAgent, saved_as="fixed"):
     """Always the same sensor."""
 
@@ -62,6 +65,7 @@ class FixedAgent(_CyclicAgent, saved_as="fixed"):
         return CForm("fixed")
 
 
+@set_once("sensors")
 class AlternatingAgent(_CyclicAgent, saved_as="alternating"):
     """The sensors in turn, whatever the belief. The phase travels in `state`, so pass that back.
 
@@ -98,6 +102,7 @@ class AlternatingAgent(_CyclicAgent, saved_as="alternating"):
         return self._cycle[phases], (phases + 1) % len(self._cycle)
 
 
+@set_once("model")
 class RandomAgent(Randomised, _OpenLoopAgent, saved_as="random"):
     """Any sensor, with equal chances, even when `deterministic`."""
 

@@ -13,6 +13,7 @@ from hmm_sched_agents.policies.lookahead import mean_after
 from hmm_sched_env import Fleet, SensorModel, belief, load_fleet
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_indices
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.bracket import Bracket
@@ -24,6 +25,7 @@ _FLATTEST = -0.1  # the slope of a look's net gain against its price
 _BASELINE_WORK = 3e10
 
 
+@set_once("groups", "points", "ladders")
 class WhittleAgent(FleetAgent, saved_as="whittle"):
     """Score each member by the highest price at which it would look. Its other sensors score less by what they lose.
 

@@ -3,9 +3,11 @@
 from hmm_sched_agents.policies.threshold import ThresholdAgent
 from hmm_sched_agents.two_state.theory import special_case
 from hmm_sched_env import load_model
+from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env.tasks.loading import ModelSource
 
 
+@set_once("model")
 class Eq114Agent(ThresholdAgent, saved_as="eq114"):
     """The threshold of Zhao's Eq. 114 as printed, for the two-state special case.
 

@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRew
 
 from hmm_sched_agents import sb3
 from hmm_sched_env import FleetEnv, SensorEnv
-from hmm_sched_env.envs.single import Simulated
+from hmm_sched_env.envs.simulated import Simulated
 
 _LIBRARIES = ("gymnasium.", "hmm_sched_env.", "hmm_sched_agents.", *sb3.PACKAGES)
 

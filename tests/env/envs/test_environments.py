@@ -8,9 +8,9 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
-from oracles import plain_uncertainty, plain_update, python
+from oracles import from_read_only_buffers, plain_uncertainty, plain_update, python
 
-from hmm_sched_env import load_model, random_model, save_model, task_names
+from hmm_sched_env import SensorEnv, load_fleet, load_model, random_model, save_model, task_names
 from hmm_sched_env.model.model_files import model_to_data
 from hmm_sched_env.tasks import environment_id
 
@@ -181,3 +181,72 @@ env.reset(seed=0)
 print(env.step(0)[0].sum())
 """
     assert float(python(code)) == pytest.approx(1)
+
+
+KINDS = {
+    "belief": (CUSTOM, {"model": load_model("pump-monitor")}),
+    "readings": (CUSTOM, {"model": "pump-monitor", "observation": "readings", "history": np.int64(3)}),
+    "assumed": (CUSTOM, {"model": "two-state", "assumed": load_model("two-state", a=0.7)}),
+    "fleet": ("HMMSched/Fleet-v0", {"fleet": load_fleet("fleet-targets", members=3, looks=2)}),
+}
+
+
+def made(kind, batched, **options):
+    name, keywords = KINDS[kind]
+    return started(gym.make_vec(name, 3, **keywords | options) if batched else gym.make(name, **keywords | options))
+
+
+def future_of(env, steps=30):
+    action = np.ones(env.action_space.shape, env.action_space.dtype)
+    return np.array([env.step(action)[1] for _ in range(steps)]).tolist()
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+class TestEveryKind:
+    def test_np_random_decides_the_future(self, kind, batched):
+        futures = []
+        for seed in (1, 1, 2):
+            env = made(kind, batched)
+            env.np_random = np.random.default_rng(seed)
+            futures.append(future_of(env))
+        assert futures[0] == futures[1] != futures[2]
+
+    def test_what_would_be_ignored_raises(self, kind, batched):
+        env = made(kind, batched, reward="expected")
+        assert env.unwrapped.reward == "expected"
+        for name in ("model", "reward", "history", "assumed", "objective", "state", "belief", "max_episode_steps"):
+            with pytest.raises(AttributeError):
+                setattr(env.unwrapped, name, 1)
+        with pytest.raises(ValueError, match='no option "start"'):
+            env.reset(options={"start": [1, 0]})
+
+    def test_a_spec_survives_json(self, kind, batched):
+        env = made(kind, batched)
+        spec = EnvSpec.from_json(env.spec.to_json())
+        assert future_of(started(gym.make_vec(spec) if batched else gym.make(spec))) == future_of(env)
+
+    def test_it_steps_after_unpickling_from_read_only_buffers(self, kind, batched):
+        env = made(kind, batched, max_episode_steps=20)
+        assert future_of(started(from_read_only_buffers(env))) == future_of(started(env))
+
+
+@pytest.mark.parametrize("kind", ["belief", "fleet"])
+def test_make_vec_keeps_a_specs_time_limit_or_its_lack_of_one(kind):
+    for limit, expected in [(-1, []), (None, [999]), (600, [599])]:
+        envs = started(gym.make_vec(made(kind, False, max_episode_steps=limit).spec, 2))
+        assert [step for step in range(1100) if envs.step(envs.action_space.sample())[3].any()] == expected
+
+
+def test_a_fleets_info_has_the_same_form_at_reset():
+    env = made("fleet", False)
+    first, later = env.reset()[1], env.step(env.action_space.sample())[4]
+    assert {key: (each.shape, each.dtype) for key, each in first.items()} == {
+        key: (each.shape, each.dtype) for key, each in later.items()
+    }
+
+
+def test_a_subclass_may_keep_a_history_of_its_own():
+    env = type("Mine", (SensorEnv,), {"__module__": __name__})("two-state")
+    env.history = [1]
+    assert env.history == [1]

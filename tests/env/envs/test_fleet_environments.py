@@ -67,10 +67,7 @@ def test_the_native_batch_agrees_with_single_environments(mode, options):
         *theirs, their_info = synced.step(actions)
         assert all(map(np.array_equal, ours, theirs))
         their_info = their_info.get("final_info", their_info)
-        if "losses" in their_info:
-            assert our_info["_losses"].all() and np.array_equal(our_info["losses"], their_info["losses"])
-        else:
-            assert not our_info["_losses"].any()
+        assert our_info["_losses"].all() and np.array_equal(our_info["losses"], their_info["losses"])
 
 
 def test_any_number_of_threads_gives_the_same_batch():

@@ -1,0 +1,33 @@
+"""Attributes that refuse an assignment which would have no effect."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+
+def set_once(*names: str) -> Callable[[Class], Class]:
+    """Return a class decorator for the attributes from which the constructor derives others."""
+
+    def decorate(cls: Class) -> Class:
+        for name in names:
+            setattr(cls, name, _SetOnce(name))
+        return cls
+
+    return decorate
+
+
+def cannot_change(owner: object, name: str) -> AttributeError:
+    kind = type(owner).__name__
+    return AttributeError(f"{name} cannot be changed once the {kind} is made; make another")
+
+
+class _SetOnce:
+    """With no `__get__`, reading goes straight to the instance."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, owner: object, value: Any) -> None:
+        if vars(owner).setdefault(self._name, value) is not value:
+            raise cannot_change(owner, self._name)

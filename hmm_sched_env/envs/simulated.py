@@ -1,0 +1,146 @@
+"""What the single and the vector environments share."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from hmm_sched_env._support.arrays import writable
+from hmm_sched_env._support.attributes import cannot_change
+from hmm_sched_env._support.checks import listed
+from hmm_sched_env.model.fleet import Fleet
+from hmm_sched_env.model.objective import Objective
+from hmm_sched_env.model.problem import Problem
+from hmm_sched_env.model.sensor_model import SensorModel
+from hmm_sched_env.simulation.views import View, make_simulator
+
+_PASSED_THROUGH = {"minari_autoseed"}  # options of `reset` that a library's wrapper acts on, and then hands down
+
+
+class Setup(NamedTuple):
+    """What an environment simulates. `options` are the simulator's `reward` and `action`."""
+
+    problem: Problem
+    view: View
+    options: dict[str, Any]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The options that would give another environment of the problem this setup."""
+        return self.options | self.view.options if self.view else self.options
+
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """Return the observation space and the action space of one run."""
+        observations = gym.spaces.Box(0.0, 1.0, self.view.shape(self.problem), np.float32)
+        if self.options.get("action") == "scores":
+            return observations, gym.spaces.Box(-1.0, 1.0, (self.problem.n_sensors,), np.float32)
+        return observations, gym.spaces.Discrete(self.problem.n_sensors)
+
+
+class Setting:
+    """An option of the constructor, or a part of the simulator. A user's subclass is free to use the name."""
+
+    def __set_name__(self, cls: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, env: Any, cls: type | None = None) -> Any:
+        if env is None:
+            return self
+        try:
+            return vars(env)[self._name] if self._name in vars(env) else env._settings()[self._name]
+        except KeyError:
+            raise AttributeError(f"{type(env).__name__} has no {self._name}") from None
+
+    def __set__(self, env: Any, value: Any) -> None:
+        if type(env).__module__.startswith(__package__):
+            raise cannot_change(env, self._name)
+        vars(env)[self._name] = value
+
+
+class _Spec(EnvSpec):
+    """A spec that can be written as JSON though it holds a model."""
+
+    def to_json(self) -> str:
+        return EnvSpec.to_json(dataclasses.replace(self, kwargs=_as_json(self.kwargs)))
+
+
+class Simulated:
+    """A simulator, and what it was made from. An assignment to any of that takes effect, or raises."""
+
+    _simulator: Any
+    _np_random: Any
+    _np_random_seed: Any
+    _spec: EnvSpec | None = None
+
+    reward, observation, history, assumed, action = Setting(), Setting(), Setting(), Setting(), Setting()
+    objective, threads, max_episode_steps = Setting(), Setting(), Setting()
+
+    def _simulate(self, setup: Setup, count: int, threads: int | None = 1) -> None:
+        self.setup = setup
+        self._simulator = make_simulator(setup.problem, setup.view, count, threads=threads, **setup.options)
+
+    def _settings(self) -> dict[str, Any]:
+        of_model = {"objective": getattr(self.model, "objective", None), "threads": self._simulator.threads}
+        return {"assumed": None} | self.setup.view.options | self.setup.options | of_model
+
+    @property
+    def model(self) -> Any:
+        """The model or the fleet. To run another, make another environment."""
+        return self._simulator.model
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: Any) -> None:
+        if type(spec) is EnvSpec:
+            spec = _Spec(**{each.name: getattr(spec, each.name) for each in dataclasses.fields(spec) if each.init})
+        self._spec = spec
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Gymnasium's generator. Steps draw from the simulator's streams, which assigning to this seeds afresh."""
+        return super().np_random  # type: ignore[misc]
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._simulator.streams[:] = generator.integers(2**64, size=self._simulator.count, dtype=np.uint64)
+        self._np_random, self._np_random_seed = generator, -1
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state))
+
+
+def check_reset_options(options: Mapping[str, Any] | None, *known: str) -> None:
+    if unknown := [key for key in options or () if key not in {*known, *_PASSED_THROUGH}]:
+        raise ValueError(
+            f"reset has no option {listed(unknown)}; to change the model or its start, make another environment"
+        )
+
+
+def _as_json(value: Any) -> Any:
+    """Return an option as plain data that an environment takes in its place."""
+    from hmm_sched_env.model.fleet_files import fleet_to_data
+    from hmm_sched_env.model.model_files import model_to_data
+
+    match value:
+        case SensorModel():
+            return model_to_data(value)
+        case Fleet():
+            return fleet_to_data(value)
+        case Objective():
+            return value.source
+        case Mapping():
+            return {key: _as_json(each) for key, each in value.items()}
+        case list() | tuple():
+            return list(map(_as_json, value))
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case os.PathLike():
+            return os.fspath(value)
+    return value
