@@ -51,6 +51,15 @@ class HasControlVariate(Protocol):
         """Return stand-ins for the next losses that have the same long-run mean and less noise."""
 
 
+@runtime_checkable
+class TakesTurns(Protocol):
+    def sensor_share(self) -> FloatArray:
+        """Return the share of steps on which each of a fleet's sensors is read."""
+
+    def in_random_order(self) -> Any:
+        """Return an agent with the same long-run loss, whose order of turns is drawn for each run."""
+
+
 # Real sensors
 
 

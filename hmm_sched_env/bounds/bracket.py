@@ -5,7 +5,7 @@ Where that leaves it wide, the tree bound is a second stage.
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from hmm_sched_env.bounds.trees import tree_bounds
 _GROWTH = 0.4  # of the points, each round
 _ACCURACY = 0.02  # of the gap, for each inner search
 _FINEST = 1e-10  # the least gap that is aimed for
+_LEAST_EXCESS = 1e-3  # A relative tolerance is never of less than this.
 _NEAR_BEST = 10  # gaps; a sensor further from the best than this is left out of the controller
 _STALLED_RISE = 0.03  # of the gap
 _CONTROLLER_SHARES = 0.12, 0.5  # of the new points: usually, and when the controller lags
@@ -50,25 +51,33 @@ class Bracket:
     def high(self) -> float:
         return self.controller.high if self.controller else math.inf
 
-    def narrow(self, tol: float, allowance: Allowance, known: float = math.inf) -> "Bracket":
-        """Work until the allowance is spent, or `low` is within `tol` of `high` or of a loss `known` to be reached."""
+    def narrow(self, tol: float, allowance: Allowance, known: float = math.inf, rtol: float = math.inf) -> "Bracket":
+        """Work until the allowance is spent, or the bracket is narrow.
+
+        Args:
+            tol: The gap at which to stop.
+            allowance: The most work and time.
+            known: A loss that some policy reaches, which stands for `high` if it is lower.
+            rtol: The gap must also be within this share of what `high` is above the least loss of any step.
+        """
+
+        def goal() -> float:
+            return min(tol, rtol * max(self.high - self.pomdp.least_loss, _LEAST_EXCESS * self.pomdp.tolerance_scale))
+
         most_points = min(_MOST_POINTS, _MOST_SLOTS // int(np.count_nonzero(self.pomdp.tables.likelihood)))
         if self.pomdp.model.n_states < most_points:
             with working("Bounding") as status, contextlib.suppress(AllowanceSpent):
                 whole, trees_are_due = allowance.seconds, self._suits_trees(allowance)
-                for gap in self._rounds(tol, allowance, known, most_points):
+                for gap in self._rounds(goal, allowance, known, most_points):
                     spent = whole - allowance.seconds
-                    if (
-                        trees_are_due
-                        and spent > min(_FIRST_STAGE, whole / 8)
-                        and gap > max(tol, _WIDE * self.pomdp.unit)
-                    ):
+                    is_wide = gap > max(goal(), _WIDE * self.pomdp.unit)
+                    if trees_are_due and is_wide and spent > min(_FIRST_STAGE, whole / 8):
                         trees_are_due, before = False, self.low
-                        self._grow_trees(gap - tol, spent, allowance.part(_TREES_SHARE))
+                        self._grow_trees(gap - goal(), spent, allowance.part(_TREES_SHARE))
                         gap -= self.low - before
                     check_order(self.low, self.high)
                     status.detail = f"{self.low:#.7g} to {self.low + gap:#.7g}"
-                    if gap <= tol:
+                    if gap <= goal():
                         break
         return self
 
@@ -86,7 +95,9 @@ class Bracket:
                 if self.low >= first + wanted or (self.low == first and whole - allowance.seconds > trial / 2):
                     return
 
-    def _rounds(self, tol: float, allowance: Allowance, known: float, most_points: int) -> Iterator[float]:
+    def _rounds(
+        self, goal: Callable[[], float], allowance: Allowance, known: float, most_points: int
+    ) -> Iterator[float]:
         """Improve each end in turn, and yield the gap after each."""
         mdp = InterpolatedMdp(self.pomdp, allowance)
         controllers = ControllerSearch(self.pomdp, allowance)
@@ -96,7 +107,7 @@ class Bracket:
         while stalls < _MOST_STALLS and len(mdp.points) + len(points) <= most_points:
             # With two states, the interpolation error falls with the square of the points, however wide the gap is.
             finest = 10 * self.pomdp.unit / len(mdp.points) ** 2 if self.pomdp.model.n_states == 2 else gap
-            tolerance = _ACCURACY * max(tol, min(gap, finest), _FINEST * self.pomdp.tolerance_scale)
+            tolerance = _ACCURACY * max(goal(), min(gap, finest), _FINEST * self.pomdp.tolerance_scale)
             if len(points):
                 mdp.add(points, tolerance)
             allowance.spend(_WORK_A_ROUND + _WORK_AN_ENTRY * mdp.points.size)

@@ -5,6 +5,8 @@ least and the greatest entry of the residual, backup(h) - h. To see it, sum the 
 The chain ends in one of its closed classes, so each class is bounded apart and weighed by its chance.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hmm_sched_env._support.arrays import FloatArray, IntArray
@@ -75,6 +77,6 @@ def float32_penalty(alphas: FloatArray, occupancy: FloatArray) -> float:
     return float(2.01 * _FLOAT32_ERROR * (alphas @ occupancy).min())
 
 
-def rounding(magnitude: float, tolerance_scale: float = 0.0) -> float:
+def rounding(magnitude: Any, tolerance_scale: float = 0.0) -> Any:
     """Return the allowance for rounding in a loss whose terms are of this size."""
-    return float(1e-10 * tolerance_scale + 1e-13 * magnitude)
+    return 1e-10 * tolerance_scale + 1e-13 * magnitude

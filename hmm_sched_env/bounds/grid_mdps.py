@@ -26,6 +26,9 @@ class GridMdps(NamedTuple):
     losses: FloatArray  # (members, points, actions)
     targets: IntArray  # (members, points, actions, successors)
     chances: FloatArray  # (members, points, actions, successors)
+    occupancies: FloatArray  # (members, 2)
+    magnitudes: FloatArray  # (members,) a bound on the terms of the least loss of a step in the long run
+    tolerance_scale: float
 
     def action_values(self, values: FloatArray, price: float) -> FloatArray:
         """Return the loss of a step plus the mean value after it, members by points by actions."""
@@ -33,21 +36,36 @@ class GridMdps(NamedTuple):
         is_look = np.arange(self.losses.shape[2]) > 0
         return self.losses + price * is_look + np.vecdot(self.chances, onward)
 
+    def residuals(self, values: FloatArray, price: float) -> FloatArray:
+        """Return backup(values) - values, members by points. The padding repeats the first point's."""
+        residuals = self.action_values(values, price).min(axis=2) - values
+        return np.where(np.arange(values.shape[1]) < self.sizes[:, None], residuals, residuals[:, :1])
+
     def lower_bounds(self, values: FloatArray, price: float) -> FloatArray:
         """Return, for each member, a loss that no policy can beat when a look has this price."""
-        residuals = self.action_values(values, price).min(axis=2) - values
-        scales = np.abs(np.where(np.isfinite(self.losses), self.losses, 0)).max(axis=(1, 2)) + abs(price)
-        bounds = np.empty(len(values))
-        for member, size in enumerate(self.sizes):
-            one_class = np.zeros(size, np.int64)
-            residual, own = residuals[member, :size], values[member, :size]
-            bounds[member] = certificates.lower_bound(residual, own, one_class, np.ones(1), scales[member])
-        return bounds
+        bounds, one_class = np.empty(len(values)), np.zeros(values.shape[1], np.int64)
+        magnitudes = self.magnitudes + np.abs(self.losses[..., 0]).max(axis=1) + abs(price)
+        for member, residual in enumerate(self.residuals(values, price)):
+            allowance = certificates.rounding(magnitudes[member], self.tolerance_scale)
+            bounds[member] = certificates.lower_bound(residual, values[member], one_class, np.ones(1), allowance)
+        return np.fmax(bounds, self._bounds_from_corners(price))
+
+    def of(self, members: IntArray) -> "GridMdps":
+        return GridMdps(*(each[members] for each in self[:-1]), self.tolerance_scale)  # type: ignore[arg-type,call-arg]
+
+    def _bounds_from_corners(self, price: float) -> FloatArray:
+        """A policy that is told the last state needs no values. That is tight for a frozen or a periodic chain."""
+        ends = np.column_stack([0 * self.sizes, self.sizes - 1])[..., None]
+        is_look = np.arange(self.losses.shape[2]) > 0
+        least = (np.take_along_axis(self.losses, ends, axis=1) + price * is_look).min(axis=2)
+        return np.vecdot(self.occupancies, least) - certificates.rounding(
+            self.magnitudes + abs(price), self.tolerance_scale
+        )
 
 
 def on_grids(members: Sequence[SensorModel], weights: FloatArray, size: int) -> GridMdps:
     """Return the MDPs of two-state members that each have a sensor, with at most `size` points each."""
-    fleet = Fleet(members)
+    fleet = Fleet(members, weights=weights)
     tables, n_readings = fleet.tables, fleet.most_readings
     sizes, points = _grids(fleet, size)
     kinds = np.repeat(fleet.kind_of, points.shape[1])
@@ -81,6 +99,10 @@ def on_grids(members: Sequence[SensorModel], weights: FloatArray, size: int) -> 
         losses=losses,
         targets=np.concatenate([below, below + 1], axis=3),
         chances=np.concatenate([chances * (1 - share), chances * share], axis=3),
+        occupancies=np.array([member.occupancy for member in members]),
+        magnitudes=np.abs(fleet.member_ranges).max(axis=1)
+        - np.minimum.reduceat(fleet.costs.clip(max=0), fleet.first_sensor[:-1]),
+        tolerance_scale=fleet.tolerance_scale,
     )
 
 
@@ -94,7 +116,7 @@ def _grids(fleet: Fleet, size: int) -> tuple[IntArray, FloatArray]:
     up, down = transitions[:, 0, 1, None], transitions[:, 1, 0, None]
     limit = up / np.maximum(up + down, 1e-300)
     decay = 1 - up - down
-    is_noisy = np.array([[_has_noisy_reading(member)] for member in fleet.members])
+    is_noisy = np.array([[has_noisy_reading(member)] for member in fleet.members])
 
     each_side = (size - 3) // 2  # The other three points are 0, 1 and the limit.
     ranks = np.arange(1, each_side + 1)
@@ -110,7 +132,7 @@ def _grids(fleet: Fleet, size: int) -> tuple[IntArray, FloatArray]:
     return _distinct(np.hstack([*sides, limit, np.zeros_like(limit)]).clip(0, 1))
 
 
-def _has_noisy_reading(member: SensorModel) -> bool:
+def has_noisy_reading(member: SensorModel) -> bool:
     return any((member.sensors[index].matrix > 0).all(axis=0).any() for index in member.active_sensors)
 
 

@@ -17,7 +17,11 @@ from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env.bounds.grid_mdps import GridMdps
 
-_RESTART = 1e-9  # a step, to the first point, so that every policy has one recurrent class. The bound does without it.
+# The chance, on each step, of a move to the first point. Every policy then has one recurrent class; the bound does
+# without it. Where a policy nearly has two, as on a chain that flips, errors grow as its inverse square. So a member
+# whose values fail the Bellman equation is tried again at the next.
+_RESTARTS = 1e-9, 1e-5, 1e-7, 1e-3
+_SOLVED = 1e-4  # the spread of the residual, as a share of the size of a loss
 _TIE = 1e-12
 _SLEEP = 0
 
@@ -37,21 +41,39 @@ class _Mdp(NamedTuple):
     losses: FloatArray
     targets: IntArray
     chances: FloatArray
+    no_restart: float  # the chance that a step follows `chances`
+    tolerance_scale: float
 
 
 def descend(mdps: GridMdps, price: float) -> Descent:
     """Lower the price of a look from infinity to `price`."""
     members, size, actions = mdps.losses.shape
+    best, least_errors = _blank(members, size, actions), np.full(members, np.inf)
+    pending = np.arange(members)
+    for restart in _RESTARTS:
+        own = mdps if len(pending) == members else mdps.of(pending)
+        descent = _blank(len(pending), size, actions)
+        _descend(own, float(price), 1 - restart, descent)
+        with np.errstate(invalid="ignore", over="ignore"):
+            errors = np.ptp(own.residuals(descent.values, price), axis=1)
+        is_better = errors < least_errors[pending]
+        for kept, found in zip((*best, least_errors), (*descent, errors), strict=True):
+            kept[pending[is_better]] = found[is_better]
+        pending = pending[least_errors[pending] > _SOLVED * own.magnitudes]
+        if len(pending) == 0:
+            break
+    return best
+
+
+def _blank(members: int, size: int, actions: int) -> Descent:
     prices, rises = np.zeros((2, members, 2 * size * (actions - 1)))
-    descent = Descent(np.full((members, size), np.nan), prices, rises, np.zeros((members, size)))
-    _descend(mdps, float(price), descent)
-    return descent
+    return Descent(np.full((members, size), np.nan), prices, rises, np.zeros((members, size)))
 
 
 @kernel
-def _descend(mdps: GridMdps, last_price: float, out: Descent) -> None:
+def _descend(mdps: GridMdps, last_price: float, no_restart: float, out: Descent) -> None:
     for member, size in enumerate(mdps.sizes):
-        mdp = _Mdp(mdps.losses[member], mdps.targets[member], mdps.chances[member])
+        mdp = _Mdp(mdps.losses[member], mdps.targets[member], mdps.chances[member], no_restart, mdps.tolerance_scale)
         policy = np.full(size, _SLEEP)
         inverse, parts, row = np.zeros((size, size)), np.zeros((2, size)), np.empty(size)
         _evaluate_sleep(mdp, inverse, parts, row)
@@ -85,7 +107,7 @@ def _evaluate_sleep(mdp: _Mdp, inverse: FloatArray, parts: FloatArray, row: Floa
         inverse[point, point] = 1.0
     for point in range(size):
         for column in range(size):
-            row[column] = -(1 - _RESTART) * inverse[0, column]
+            row[column] = -mdp.no_restart * inverse[0, column]
         _add_moves(mdp, inverse, point, _SLEEP, 1.0, row)
         _sherman_morrison(inverse, point, row)
     for point in range(size):
@@ -111,7 +133,7 @@ def _next_switch(
             more_loss, more_looks = other_loss - loss, other_looks - looks
             if abs(more_looks) <= _TIE and more_loss < -_TIE * abs(loss):
                 more_looks = 1e-300  # Between two sensors that lead to as many looks, the better wins at any price.
-            is_real = more_looks > _TIE or (more_looks > 0 and more_loss < -_TIE)
+            is_real = more_looks > _TIE or (more_looks > 0 and more_loss < -_TIE * mdp.tolerance_scale)
             if is_real and -more_loss > switch[0] * more_looks:
                 switch = (-more_loss / more_looks, point, action, more_loss, more_looks)
     return switch
@@ -125,7 +147,7 @@ def _step_values(mdp: _Mdp, parts: FloatArray, point: int, action: int) -> tuple
         target = np.uint64(mdp.targets[point, action, k])
         loss += mdp.chances[point, action, k] * parts[0, target]
         looks += mdp.chances[point, action, k] * parts[1, target]
-    return mdp.losses[point, action] + (1 - _RESTART) * loss, (action != _SLEEP) + (1 - _RESTART) * looks
+    return mdp.losses[point, action] + mdp.no_restart * loss, (action != _SLEEP) + mdp.no_restart * looks
 
 
 @inlined
@@ -133,7 +155,7 @@ def _add_moves(mdp: _Mdp, inverse: FloatArray, point: int, action: int, sign: fl
     """Add an action's moves from a point, times `inverse`, to `row`."""
     for k in range(mdp.targets.shape[2]):
         target = mdp.targets[point, action, k]
-        scale = sign * (1 - _RESTART) * mdp.chances[point, action, k]
+        scale = sign * mdp.no_restart * mdp.chances[point, action, k]
         for column in range(len(row)):
             row[column] += scale * inverse[target, column]
 

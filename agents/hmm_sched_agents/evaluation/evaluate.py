@@ -7,7 +7,7 @@ from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.binding import Binding, WithEnv, bind
 from hmm_sched_agents.evaluation.cycles import certify_cycle
 from hmm_sched_agents.evaluation.exact import visits_of
-from hmm_sched_agents.evaluation.monte_carlo import simulate
+from hmm_sched_agents.evaluation.long_rounds import simulate_any
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.evaluation.run_length import default_steps
 from hmm_sched_agents.evaluation.runs import evaluation_seed
@@ -85,7 +85,7 @@ def evaluate_binding(
             return proven
         if certificate and certificate.width <= narrow:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(binding) // 4
-        simulation = simulate(binding, streams, steps, allowance)
+        simulation = simulate_any(binding, streams, steps, allowance)
     simulated = Evaluation.of(problem, simulation.loss, simulation.sensor_share)
     if certificate and (proven is None or certificate.width < proven.width):
         if certificate.width > narrow:  # The agent is seldom near the middle of a wide bracket.

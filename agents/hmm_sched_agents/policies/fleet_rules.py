@@ -1,5 +1,6 @@
 """What all agents for fleets share, and the simple ones."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,6 @@ from hmm_sched_env.member_beliefs import outcomes, times, uncertainty
 from hmm_sched_env.simulation.fleet_simulator import sensors_to_read
 from hmm_sched_env.simulation.fleet_stepping import UNUSED
 from hmm_sched_env.tasks.loading import ProblemSource
-
-_LONGEST_MEMORY = 3000
 
 
 @set_once("fleet")
@@ -127,6 +126,8 @@ class FleetRandomAgent(FleetAgent, saved_as="fleet-random"):
 class RoundRobinAgent(FleetAgent, saved_as="round-robin"):
     """The members in turn, each with the sensor that best pays for itself. The phase travels in `state`."""
 
+    _is_shuffled = False
+
     def __init__(self, fleet: ProblemSource) -> None:
         self.made_for(fleet)
         fleet = self.fleet
@@ -135,12 +136,27 @@ class RoundRobinAgent(FleetAgent, saved_as="round-robin"):
         gains = (asleep - read)[0, :, 0] * lasts[fleet.kind_of[fleet.owners]] - fleet.costs
         self._sensors = np.lexsort((-gains, fleet.owners))[fleet.first_sensor[np.unique(fleet.owners)]]
         self._turn = np.arange(min(fleet.looks, len(self._sensors)))
-        self.memory = min(_LONGEST_MEMORY, -(-len(self._sensors) // len(self._turn)))
+        self.memory = -(-len(self._sensors) // len(self._turn))
+
+    def sensor_share(self) -> FloatArray:
+        return np.bincount(self._sensors, minlength=self.fleet.n_sensors) * len(self._turn) / len(self._sensors)
+
+    def in_random_order(self) -> "RoundRobinAgent":
+        shuffled = copy.copy(self)
+        shuffled.rng, shuffled._is_shuffled, shuffled.memory = np.random.default_rng(), True, 0
+        return shuffled
+
+    def is_random(self, deterministic: bool) -> bool:
+        return self._is_shuffled
 
     def _act(
         self, beliefs: FloatArray, agent_state: Any, episode_start: ArrayLike | None, deterministic: bool
     ) -> tuple[Any, Any]:
+        if self._is_shuffled and agent_state is None:
+            self._orders = self.rng.permuted(np.tile(self._sensors, (len(beliefs), 1)), axis=1)
         phases = phases_of(len(beliefs), agent_state, episode_start)
+        turns = (phases[:, None] + self._turn) % len(self._sensors)
+        sensors = np.take_along_axis(self._orders, turns, axis=1) if self._is_shuffled else self._sensors[turns]
         scores = np.full((len(beliefs), self.fleet.n_sensors), -1.0)
-        np.put_along_axis(scores, self._sensors[(phases[:, None] + self._turn) % len(self._sensors)], 1.0, axis=1)
+        np.put_along_axis(scores, sensors, 1.0, axis=1)
         return scores, (phases + len(self._turn)) % len(self._sensors)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import as_finite
 from hmm_sched_agents.policies.alpha_vectors import AlphaVectorAgent
-from hmm_sched_agents.policies.fleet_rules import FleetAgent
+from hmm_sched_agents.policies.fleet_rules import FleetAgent, FleetGreedyAgent
 from hmm_sched_agents.policies.lookahead import mean_after
 from hmm_sched_env import Fleet, SensorModel, belief, load_fleet
 from hmm_sched_env._numerics.jit import kernel
@@ -18,7 +18,8 @@ from hmm_sched_env._support.checks import as_indices
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.grid_mdps import bracket_point
-from hmm_sched_env.bounds.restless_bandit import Relaxation, relax, with_free_sleep
+from hmm_sched_env.bounds.member_groups import with_free_sleep
+from hmm_sched_env.bounds.restless_bandit import Relaxation, relax
 from hmm_sched_env.tasks.loading import ProblemSource
 
 _FLATTEST = -0.1  # the slope of a look's net gain against its price
@@ -34,7 +35,8 @@ class WhittleAgent(FleetAgent, saved_as="whittle"):
 
     Args:
         fleet: The fleet.
-        groups: For each member, its row of `points`; or past those, its ladder; or -1 if it has no sensor.
+        groups: For each member, its row of `points`; or past those, its ladder; or -1 for its gain on the next
+            step alone. A group was solved at the least weight of its members.
         points: The grids, each padded with ones.
         scores: Each grid point's score for each sensor, grids by points by sensors.
         ladders: For each group of larger members, its alpha vectors at each price.
@@ -66,14 +68,19 @@ class WhittleAgent(FleetAgent, saved_as="whittle"):
         ):
             raise ValueError("each grid must run from 0 to 1, and have a score for each sensor")
         self._on_grid = np.flatnonzero(on_grid)
+        least_weights = np.full(self.groups.max() + 2, np.inf)
+        np.minimum.at(least_weights, self.groups, fleet.weights)
+        ratios = np.where(self.groups < 0, 1, fleet.weights / least_weights[self.groups])[fleet.owners]
+        self._weight_ratios = ratios if ratios.max() > 1 else None
+        self._myopic = FleetGreedyAgent(fleet) if (self.groups[fleet.owners] < 0).any() else None
         self._larger = []
-        self.nanoseconds = 15.0 * len(self._on_grid)
+        self.nanoseconds = 15.0 * len(self._on_grid) + (self._myopic.nanoseconds if self._myopic else 0)
         for group, ladder in enumerate(self.ladders, len(self.points)):
             members = np.flatnonzero(self.groups == group)
-            model = with_free_sleep(fleet.members[members[0]], 1 / fleet.weights[members[0]], 0)
+            model = with_free_sleep(fleet.members[members[0]], 1 / least_weights[group], 0)
             for agent in ladder:
                 agent.check_fits(model)
-            self._larger.append((members, model, ladder))
+            self._larger.append((members, model, least_weights[group], ladder))
             self.nanoseconds += (
                 min(2, len(ladder)) * len(members) * len(model.tables.likelihood) * ladder[0].nanoseconds
             )
@@ -84,17 +91,21 @@ class WhittleAgent(FleetAgent, saved_as="whittle"):
         return cls(fleet, relaxation.groups, relaxation.points, relaxation.scores, ladders, relaxation.prices)
 
     def choose(self, beliefs: FloatArray) -> Any:
-        scores = np.empty((len(beliefs), self.fleet.n_sensors))
+        scores = (
+            np.ascontiguousarray(self._myopic.choose(beliefs))
+            if self._myopic
+            else np.empty((len(beliefs), self.fleet.n_sensors))
+        )
         _from_grids(
             beliefs, self._on_grid, self.groups, self.fleet.first_sensor, self._sizes, self.points, self.scores, scores
         )
-        for members, model, ladder in self._larger:
+        for members, model, weight, ladder in self._larger:
             own = beliefs[:, members, : model.n_states].reshape(-1, model.n_states).copy()
             sensors = (self.fleet.first_sensor[members, None] + np.arange(model.n_sensors - 1)).ravel()
-            scores[:, sensors] = self._from_ladder(model, self.fleet.weights[members[0]], ladder, own).reshape(
-                len(beliefs), -1
-            )
-        return scores
+            scores[:, sensors] = self._from_ladder(model, weight, ladder, own).reshape(len(beliefs), -1)
+        if self._weight_ratios is None:
+            return scores
+        return (scores + self.fleet.costs) * self._weight_ratios - self.fleet.costs  # A look's worth grows with weight.
 
     def _from_ladder(
         self, model: SensorModel, weight: float, ladder: list[AlphaVectorAgent], beliefs: FloatArray

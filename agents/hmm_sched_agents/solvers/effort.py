@@ -18,6 +18,12 @@ class Effort:
         self.work, self._deadline = work, Deadline(seconds)
         self.search = Allowance(work, self._deadline.left(_SEARCH_SHARE))
 
+    def part(self, share: float) -> "Effort":
+        """Return a share of what is left, for one of several problems."""
+        part = Effort(self.work * share, self._deadline.left(share))
+        part.search = self.search.part(share * _SEARCH_SHARE)
+        return part
+
     def finishing(self) -> Allowance:
         """Return what ranking and scoring agents may take once the search has ended, even if time is up."""
         work = float(np.clip(self.work / 3, *_FINISHING_WORK))

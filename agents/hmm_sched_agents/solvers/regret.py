@@ -10,7 +10,7 @@ import numpy as np
 from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.binding import WithEnv, bind
 from hmm_sched_agents.evaluation.evaluate import evaluate_binding
-from hmm_sched_agents.evaluation.monte_carlo import simulate
+from hmm_sched_agents.evaluation.long_rounds import simulate_any
 from hmm_sched_agents.evaluation.result import Evaluation
 from hmm_sched_agents.evaluation.runs import evaluation_seed
 from hmm_sched_agents.solvers.solution import Solution
@@ -99,7 +99,7 @@ def quick_solution(problem: Problem) -> Solution:
 
 def describe_solution(problem: Problem, solution: Solution) -> Evaluation:
     """Return a solution's bracket, with its agent's use of the sensors."""
-    use = simulate(bind(problem, solution.agent), evaluation_seed(0), allowance=Allowance(_SHARES_WORK))
+    use = simulate_any(bind(problem, solution.agent), evaluation_seed(0), None, Allowance(_SHARES_WORK))
     return Evaluation.of(problem, tightest(solution), use.sensor_share)
 
 

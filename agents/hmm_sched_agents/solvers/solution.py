@@ -18,7 +18,7 @@ class Solution:
         timed_out: True when `seconds` or Ctrl-C ended the search.
         multiplier: Under a budget, the uncertainty that one more unit of cost would remove.
         fingerprint: That of the model whose least loss this brackets. It is None under a budget.
-        price: For a fleet, the price of a look at which `low` was proven.
+        price: For a fleet, the price of a look at which its members were solved.
         simulated: The agent's simulated loss, where the bracket was wide enough to call for one.
     """
 

@@ -29,7 +29,7 @@ def solve(
     """Return the best agent found, and a bracket on the least average loss of any policy.
 
     Args:
-        model: A model, a fleet or a task's name. A fleet takes no `budget`, and its `high` is simulated.
+        model: A model, a fleet or a task's name. A fleet takes no `budget`, and its `high` is usually simulated.
         tol: Stop once `high - low` is this small. By default 1e-5, or less for an objective on a far smaller scale.
         seconds: Stop after this long. The bracket is valid whenever the search stops.
         budget: Find the least uncertainty at a mean cost of at most this much a step, in the costs' own unit.
@@ -46,5 +46,5 @@ def solve(
         if budget is not None:
             return solve_within_budget(load_model(problem), as_number(budget, "budget"), tol, effort)
         if isinstance(problem, Fleet):
-            return solve_fleet(problem, effort)
+            return solve_fleet(problem, tol, effort)
         return solve_model(load_model(problem), tol, effort)
