@@ -82,7 +82,9 @@ def compare(
     table = pd.DataFrame(rows)
     if "best-threshold" in entrants:
         table["gap_to_threshold"] = table.loss - table.loss[table.name == "best-threshold"].item()
-    return table.sort_values("loss", key=lambda loss: loss.round(9), kind="stable", ignore_index=True)
+    return table.sort_values(
+        "loss", key=lambda loss: (loss / model.tolerance_scale).round(9), kind="stable", ignore_index=True
+    )
 
 
 def with_own(own: Mapping[str, Entrant], built_in: Mapping[str, Entrant]) -> dict[str, Entrant]:

@@ -1,5 +1,6 @@
 """`hmm-sched compare`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,6 @@ from typer import Option
 from hmm_sched_experiments.cli import options as o
 from hmm_sched_experiments.cli.output import (
     bound,
-    figure,
     keeping_stdout_clean,
     percent,
     print_json,
@@ -16,6 +16,7 @@ from hmm_sched_experiments.cli.output import (
     say,
     sensor_use,
 )
+from hmm_sched_experiments.formatting import format_loss, regret_unit
 
 
 def compare(
@@ -83,7 +84,7 @@ def compare(
         (
             [
                 f"{row['name']} ({row['setting']})" if row["setting"] else row["name"],
-                figure(row["loss"], 9 if has_threshold else 6),
+                format_loss(row["loss"], 9 if has_threshold else 6),
                 bound(row["loss"], row["low"], row["high"]),
                 "proven" if row["certified"] else "95%",
                 _above_optimum(row, optimum),
@@ -98,8 +99,8 @@ def compare(
 
 def _above_optimum(row: dict[str, Any], optimum: dict[str, Any]) -> str:
     """Return an agent's regret as a share of the optimum, or its range where the optimum is not known to 0.1%."""
-    scale = abs(optimum["loss"])
-    if optimum["low"] <= 0 <= optimum["high"] or row is optimum:
+    scale = regret_unit(optimum["low"], optimum["high"])
+    if math.isnan(scale) or row is optimum:
         return ""
     if optimum["high"] - optimum["low"] < 1e-3 * scale:
         return percent(row["regret"] / scale, 2)

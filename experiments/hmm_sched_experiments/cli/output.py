@@ -57,11 +57,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     Console(width=max(needed, Console().width if sys.stdout.isatty() else 200)).print(table)
 
 
-def figure(value: float, decimals: int) -> str:
-    """Return a loss with this many decimals or, where those would show too little or too much, as many digits."""
-    return f"{value:.{decimals}f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.{decimals - 1}e}"
-
-
 def bound(value: float, low: float, high: float) -> str:
     radius = max(high - value, value - low)
     return f"±{radius:.0e}" if not 0.01 <= radius < 1e6 else f"±{radius:.2f}"

@@ -7,12 +7,12 @@ from typer import Option
 
 from hmm_sched_experiments.cli import options as o
 from hmm_sched_experiments.cli.output import (
-    figure,
     print_json,
     print_table,
     say,
     sensor_use,
 )
+from hmm_sched_experiments.formatting import format_loss
 
 
 def solve(
@@ -67,10 +67,10 @@ def solve(
         "Both ends are proven." if solution.certified else "The lower end is proven, and the upper end is simulated."
     )
     say(
-        f"The least {goal} is between {figure(solution.low, 8)} and {figure(solution.high, 8)} "
+        f"The least {goal} is between {format_loss(solution.low, 8)} and {format_loss(solution.high, 8)} "
         f"(gap {solution.high - solution.low:.1e}).",
         f"{proof} The search was stopped early." if solution.timed_out else proof,
-        f"Uncertainty {figure(use.uncertainty, 4)}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
+        f"Uncertainty {format_loss(use.uncertainty, 4)}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
     )
     if solution.simulated:
         say(f"The agent's simulated loss is {solution.simulated}.")

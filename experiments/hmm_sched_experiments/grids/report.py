@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hmm_sched_env._support.writing import write_atomically
+from hmm_sched_experiments.formatting import format_loss
 from hmm_sched_experiments.grids.figures import policy_figure, sweep_figure, task_figure
 from hmm_sched_experiments.grids.results import results_table
 from hmm_sched_experiments.plots.canvas import save_figure
@@ -56,7 +57,9 @@ def _headline(summary: pd.DataFrame, key: str, agents: list[str]) -> tuple[pd.Da
     """Return the scores as text, tasks by agents, and the rows that sum them up."""
 
     def text(value: float) -> str:
-        return "" if pd.isna(value) else f"{round(100 * value, 2) + 0:.2f}" if key == "excess" else f"{value:.5f}"
+        if pd.isna(value):
+            return ""
+        return f"{round(100 * value, 2) + 0:.2f}" if key == "excess" else format_loss(value, 5)
 
     is_total = summary.task == ALL_TASKS
     cells = summary[~is_total].pivot(index="task", columns="agent", values=key)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from hmm_sched_env._support.files import PathLike, blaming, check_format, read_document
 from hmm_sched_env._support.writing import write_atomically
+from hmm_sched_experiments.formatting import regret_unit
 from hmm_sched_experiments.grids.grid_files import Run, read_grid
 
 FORMAT = 1
@@ -104,18 +105,18 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
         return {}
     loss = result["loss"]
     regret = result["regret"]
-    optimum = result["optimum"]["value"]
+    optimum = result["optimum"]
     return {
         "loss": loss["value"],
         "low": loss["low"],
         "high": loss["high"],
         "certified": loss["certified"],
-        "optimum": optimum,
+        "optimum": optimum["value"],
         "regret": regret["value"],
         "regret_low": regret["low"],
         "regret_high": regret["high"],
         "gap_to_threshold": loss["value"] - best["loss"] if (best := result.get("threshold")) else float("nan"),
-        "excess": regret["value"] / abs(optimum) if abs(optimum) > 1e-6 else float("nan"),
+        "excess": regret["value"] / regret_unit(optimum["low"], optimum["high"]),
     }
 
 

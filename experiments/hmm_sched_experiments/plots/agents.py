@@ -12,6 +12,7 @@ from hmm_sched_agents import Checkpoint, Evaluation, Solution
 from hmm_sched_env import SensorModel
 from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.tasks.loading import ProblemSource, load_problem
+from hmm_sched_experiments.formatting import regret_unit
 from hmm_sched_experiments.plots.beliefs import plot_policy
 from hmm_sched_experiments.plots.canvas import GREY, axes, colour, panels, plain, sensor_colours
 from hmm_sched_experiments.policies import sensors_in, trade_off
@@ -22,8 +23,9 @@ _FILLS = {"yours": "crimson", "trained": "#333333"}  # No sensor has these colou
 def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw how far each agent of a `compare` table is above the optimum, with its bound and its loss."""
     ax = axes(ax, height=1.2 + 0.28 * len(table))
-    rows, least = np.arange(len(table)), abs((table.loss - table.regret).iloc[0])
-    scale, label = (100 / least, "% above the optimum") if least > 1e-6 else (1, "regret")
+    rows, first = np.arange(len(table)), table.iloc[0]
+    unit = regret_unit(first.high - first.regret_high, first.low - first.regret_low)  # the optimum's bracket
+    scale, label = (1, "regret") if np.isnan(unit) else (100 / unit, "% above the optimum")
     errors = scale * np.maximum(0, [table.loss - table.low, table.high - table.loss])
     colours = [_FILLS.get(origin, "white") for origin in table.origin]
     lengths = scale * table.regret.clip(lower=0)

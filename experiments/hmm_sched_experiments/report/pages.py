@@ -6,13 +6,14 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from hmm_sched_experiments.formatting import loss_format
 from hmm_sched_experiments.plots.canvas import image_bytes
 
 
 def render_page(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("hmm_sched_experiments.report")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["image"] = _image
+    environment.filters |= {"image": _image, "loss_format": loss_format}
     return environment.get_template(template).render(**values)
 
 

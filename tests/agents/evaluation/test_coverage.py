@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 import pytest
+from oracles import plain_uncertainty
 from scipy.stats import entropy
 
-from hmm_sched_agents import AlternatingAgent, FixedAgent, RandomAgent, evaluate
-from hmm_sched_env import Sensor, SensorModel, load_model
+from hmm_sched_agents import AlternatingAgent, FixedAgent, FleetRandomAgent, RandomAgent, RoundRobinAgent, evaluate
+from hmm_sched_env import Fleet, Sensor, SensorModel, load_model
 
 SLEEP = np.ones((2, 1))
 WATCHED = SensorModel([[0.9, 0.1], [0.1, 0.9]], [SLEEP, Sensor(np.eye(2), cost=0.1)])
@@ -93,6 +94,72 @@ def coin(shared):
     return WATCHED, make, 0.05 + sum(after_sleeping(k) / 2 ** (k + 1) for k in range(1, 60))
 
 
+class ReadsAll:
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.ones(observation.shape[:2]), None
+
+
+def erasures(transition, seen, objective="entropy", weights=(1, 7)):
+    """Every member is read at every step, by a sensor that names the state with the chance `seen`."""
+    n = len(transition)
+    model = SensorModel(transition, [np.column_stack([seen * np.eye(n), np.full(n, 1 - seen)])], objective=objective)
+    powers = np.array([np.linalg.matrix_power(model.transition, age) for age in range(int(30 / seen))])
+    law = np.linalg.matrix_power(model.transition, 2**26)[0]
+    truth = seen * (1 - seen) ** np.arange(len(powers)) @ plain_uncertainty(model, powers) @ law
+    return (
+        Fleet([model] * len(weights), len(weights), weights=weights),
+        lambda seed: ReadsAll(),
+        truth * np.mean(weights),
+    )
+
+
+def long_round(size, heavy):
+    """One member outweighs the rest, and a run is too short to reach every turn."""
+    fleet = Fleet([WATCHED] * size, weights=[1] * (size - 1) + [heavy])
+    own = math.log(2) - sum(math.log(2) - after_sleeping(age) for age in range(200)) / size
+    return fleet, lambda seed: RoundRobinAgent(fleet), own * fleet.weights.mean() + 0.1 / size
+
+
+def random_looks(member, size):
+    fleet = Fleet([member] * size)
+    ages = np.arange(40 * size)
+    flipped = 0.5 - 0.5 * (1 - 2 * member.transition[0, 1]) ** ages
+    truth = (1 - 1 / size) ** ages / size @ entropy([flipped, 1 - flipped]) + member.costs[-1] / size
+    return fleet, lambda seed: FleetRandomAgent(fleet), truth
+
+
+def timer_in_a_window(history):
+    """It looks when its window holds no look, so it keeps a period of one step more."""
+    agent = Rule(lambda seen, _: ~seen.reshape(len(seen), history, 3)[..., 1:].any(axis=(1, 2)))
+    return WATCHED, lambda seed: agent, duty_cycle(1, history)[2], {"observation": "readings", "history": history}
+
+
+def fault_in_a_window(rate, history):
+    """It pays for as long as its window holds a fault."""
+    model = SensorModel([[1 - rate, rate]] * 2, [np.eye(2), Sensor(np.eye(2), cost=1)])
+    agent = Rule(lambda seen, _: seen[:, 1::2].any(axis=1))
+    return model, lambda seed: agent, 1 - (1 - rate) ** history, {"observation": "readings", "history": history}
+
+
+def wrong_rate(flip):
+    """The filter assumes another chance of a flip, and the agent looks on a coin."""
+    ages = np.arange(1, 60)
+    true, claimed = 0.5 - 0.5 * 0.8**ages, 0.5 - 0.5 * (1 - 2 * flip) ** ages
+    truth = 0.05 - 0.5 ** (ages + 1) @ (true * np.log(claimed) + (1 - true) * np.log(1 - claimed))
+    assumed = WATCHED.replace(transition=[[1 - flip, flip], [flip, 1 - flip]])
+    return WATCHED, lambda seed: RandomAgent(WATCHED), truth, {"assumed": assumed}
+
+
+def slow_to_be_right(rate):
+    """The filter starts in the rarer state, and with no reading, takes 1 / rate steps to settle on the other."""
+    model = SensorModel([[0.1, 0.9]] * 2, [SLEEP], objective="error")
+    assumed = model.replace(transition=[[1 - rate, rate], [rate / 9, 1 - rate / 9]], start=[1, 0])
+    return model, lambda seed: FixedAgent(0), 0.1, {"assumed": assumed}
+
+
+FAULTY = [[1 - 7e-7, 7e-7], [6e-4, 1 - 6e-4]]
+WORN = [[0.5, 0.498, 0.002], [0.3, 0.698, 0.002], [0.1, 0.1, 0.8]]
+
 CASES = {
     "720 on, 720 off": lambda: duty_cycle(720, 720),
     "3,000 on, 3,000 off": lambda: duty_cycle(3000, 3000),
@@ -109,12 +176,24 @@ CASES = {
     "a long ladder": lambda: ladder(200),
     "a shared coin": lambda: coin(True),
     "a coin for each run": lambda: coin(False),
+    "a fleet with a rare fault": lambda: erasures(FAULTY, 0.06, {"measure": "variance", "values": [0, 20]}),
+    "a fleet with an expensive state": lambda: erasures(WORN, 0.12, {"measure": "variance", "values": [0, 1, 50]}),
+    "a fleet with one heavy member": lambda: erasures(WORN, 0.3, weights=[1] * 30 + [1e4]),
+    "a fleet with a long round": lambda: long_round(3000, 1e5),
+    "a fleet of slow members": lambda: random_looks(WATCHED.replace(transition=np.eye(2) * 0.998 + 0.001), 100),
+    "a large fleet": lambda: random_looks(WATCHED, 2000),
+    "a timer in a window of readings": lambda: timer_in_a_window(150),
+    "a rare reading in a window": lambda: fault_in_a_window(1e-5, 200),
+    "an assumed filter": lambda: wrong_rate(0.3),
+    "a slow assumed filter": lambda: wrong_rate(1e-6),
+    "an assumed filter that is slow to be right": lambda: slow_to_be_right(1e-4),
 }
 
 
 def covered(name, seeds):
-    model, make, truth = CASES[name]()
-    found = [evaluate(model, make(seed), memoryless=False, steps=20_000, seed=seed) for seed in range(seeds)]
+    model, make, truth, *shown = CASES[name]()
+    options = {"memoryless": False, "steps": max(400, 20_000 // model.n_members), **dict(*shown)}
+    found = [evaluate(model, make(seed), seed=seed, **options) for seed in range(seeds)]
     return sum(each.low <= truth <= each.high for each in found)
 
 

@@ -1,7 +1,8 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from small_fleets import joint, tiny_members
+from scipy.stats import entropy
+from small_fleets import channel, joint, tiny_members
 
 import hmm_sched_agents as agents
 from hmm_sched_env import Fleet, load_fleet, load_model
@@ -48,3 +49,12 @@ def test_sb3_infos_have_each_members_loss():
     envs.set_options({"start": 0})
     with pytest.raises(ValueError, match="no option"):
         envs.reset()
+
+
+def test_a_round_that_is_too_long_to_simulate_whole_has_its_closed_form():
+    free = channel(0.3, 0.3)
+    fleet = Fleet([free] * 6000 + [free.replace(costs=[100.0])] * 2000)
+    flipped = 0.5 - 0.5 * 0.4 ** np.arange(8000)
+    found = agents.evaluate(fleet, agents.RoundRobinAgent(fleet), steps=400)
+    assert found.low <= (25 + entropy([flipped, 1 - flipped]).sum()) / 8000 <= found.high < found.low + 1e-4
+    assert found.cost == pytest.approx(25 / 8000)

@@ -1,0 +1,17 @@
+"""Losses as tables and plots show them, at any scale."""
+
+import math
+
+
+def loss_format(size: float, decimals: int) -> str:
+    """Return the format of this many decimals or, where those would show too little or too much, of as many digits."""
+    return f".{decimals}f" if size == 0 or 1e-3 <= abs(size) < 1e9 else f".{decimals - 1}e"
+
+
+def format_loss(value: float, decimals: int) -> str:
+    return format(value, loss_format(value, decimals))
+
+
+def regret_unit(low: float, high: float) -> float:
+    """Return the size of an optimum in this bracket, of which a regret is shown as a share, or NaN if it may be 0."""
+    return math.nan if low <= 0 <= high else abs(low + high) / 2
