@@ -38,6 +38,10 @@ class Problem(Protocol):
         """Each member's index into `kinds`."""
 
     @property
+    def weights(self) -> FloatArray:
+        """What each member's uncertainty is multiplied by."""
+
+    @property
     def start(self) -> FloatArray:
         """The first belief, in the shape that an agent sees."""
 

@@ -186,6 +186,10 @@ class SensorModel(Record):
         return np.zeros(1, np.int64)
 
     @property
+    def weights(self) -> FloatArray:
+        return np.ones(1)
+
+    @property
     def owners(self) -> IntArray:
         return np.zeros(self.n_sensors, np.int64)
 

@@ -11,7 +11,7 @@ import numpy as np
 from hmm_sched_agents.abilities import TakesTurns
 from hmm_sched_agents.binding import Binding, bind
 from hmm_sched_agents.evaluation.monte_carlo import Simulation, simulate
-from hmm_sched_agents.evaluation.run_length import default_steps, run_length
+from hmm_sched_agents.evaluation.run_length import default_steps, run_length, worth_of_a_look
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.limits import Allowance
 
@@ -44,9 +44,7 @@ def _simulate_in_random_order(
     length = run_length(shuffled, steps, allowance.seconds)
     found = simulate(shuffled, seed, steps, allowance).uncertainty
     # By the rule of three, no more than three looks of the greatest worth were missed for each stretch as long as ours.
-    memories = np.array([min(kind.mixing_time, binding.clock) for kind in fleet.kinds])[fleet.kind_of]
-    worth = (memories * np.ptp(fleet.member_ranges, axis=1)).max() / fleet.n_members
-    missed = 3 * worth / min(2 * length.half * length.runs, 3 * binding.clock)
+    missed = 3 * worth_of_a_look(fleet, binding.clock) / min(2 * length.half * length.runs, 3 * binding.clock)
     uncertainty, cost = replace(found, low=found.low - missed), float(fleet.mean_cost(share))
     loss = replace(found, value=found.value + cost, low=uncertainty.low + cost, high=found.high + cost)
     return Simulation(loss, Estimate.bracket(cost, cost), uncertainty, share, drifts=False)

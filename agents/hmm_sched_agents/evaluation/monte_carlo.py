@@ -9,7 +9,13 @@ import numpy as np
 from hmm_sched_agents.abilities import HasControlVariate
 from hmm_sched_agents.binding import Binding
 from hmm_sched_agents.evaluation.intervals import interval, shared_error, standard_error
-from hmm_sched_agents.evaluation.run_length import RunLength, assumed_filter_forgets, run_length, unseen_share
+from hmm_sched_agents.evaluation.run_length import (
+    RunLength,
+    assumed_filter_forgets,
+    run_length,
+    unseen_share,
+    worth_of_a_look,
+)
 from hmm_sched_agents.evaluation.runs import start_runs
 from hmm_sched_agents.evaluation.tally import Tally, record
 from hmm_sched_env import Estimate
@@ -121,10 +127,14 @@ class _Counter:
         least_uncertainty, cost_sizes = self._problem.member_ranges[:, 0].mean(), np.abs(self._problem.costs)
         magnitude = max(self._problem.tolerance_scale, np.abs(tally.mean_losses).max(), -least_uncertainty)
         magnitude = max(magnitude, sensor_share @ cost_sizes / self._problem.n_members)
+        # By the rule of three, a random agent has choices that are too rare to have been met.
+        worth = worth_of_a_look(self._problem, tally.steps) if self._binding.is_random else 0.0
+        rare_choices = 3 * worth / (tally.steps * self._length.runs)
 
-        def average(samples: FloatArray, series: FloatArray, possible: Range) -> Estimate:
+        def average(samples: FloatArray, series: FloatArray, possible: Range, least_error: float = 0.0) -> Estimate:
             least, most = possible
             bias = shared_error(series, samples, period) + unseen * (most - least) + 2 * drift
+            bias = max(bias, least_error - 2 * standard_error(samples))
             found = interval(samples, bias + _ROUNDING * magnitude)
             low, high = max(found.low, min(least, found.value)), min(found.high, max(most, found.value))
             return Estimate(found.value, low, high, False, timed_out=self._timed_out)
@@ -133,9 +143,9 @@ class _Counter:
         loss_range, cost_range, uncertainty_range = _ranges(self._binding, tally.highest_loss)
         losses, costs = tally.mean_losses, self._problem.mean_cost(tally.uses / tally.steps)
         return Simulation(
-            loss=average(losses, tally.loss_series, loss_range),
+            loss=average(losses, tally.loss_series, loss_range, rare_choices),
             cost=average(costs, tally.cost_series, cost_range),
-            uncertainty=average(losses - costs, tally.loss_series - tally.cost_series, uncertainty_range),
+            uncertainty=average(losses - costs, tally.loss_series - tally.cost_series, uncertainty_range, rare_choices),
             sensor_share=sensor_share,
             drifts=drift >= self._no_drift,
         )

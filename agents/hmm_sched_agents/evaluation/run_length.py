@@ -166,6 +166,13 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
     return float(total)
 
 
+def worth_of_a_look(problem: Problem, length: int) -> float:
+    """Return roughly the most that one look takes off the total loss of `length` steps."""
+    unwatched = np.array([kind.uncertainty(kind.occupancy) for kind in problem.kinds])[problem.kind_of]
+    memories = np.array([min(kind.mixing_time, length) for kind in problem.kinds])[problem.kind_of]
+    return float((memories * (problem.weights * unwatched - problem.member_ranges[:, 0])).max() / problem.n_members)
+
+
 def _rare_share(model: SensorModel, visits: FloatArray, sensor_share: FloatArray) -> float:
     """Return the share of one chain's long run that follows an event which was met too seldom."""
     steps, occupancy = visits.sum(), model.occupancy

@@ -70,7 +70,8 @@ def solve(
         f"The least {goal} is between {format_loss(solution.low, 8)} and {format_loss(solution.high, 8)} "
         f"(gap {solution.high - solution.low:.1e}).",
         f"{proof} The search was stopped early." if solution.timed_out else proof,
-        f"Uncertainty {format_loss(use.uncertainty, 4)}, cost {use.cost:.4g}; {sensor_use([*shares], shares.values())}.",
+        f"Uncertainty {format_loss(use.uncertainty, 4)}, cost {use.cost:.4g}; "
+        f"{sensor_use([*shares], shares.values())}.",
     )
     if solution.simulated:
         say(f"The agent's simulated loss is {solution.simulated}.")

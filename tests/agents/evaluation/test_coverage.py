@@ -182,6 +182,7 @@ CASES = {
     "a fleet with a long round": lambda: long_round(3000, 1e5),
     "a fleet of slow members": lambda: random_looks(WATCHED.replace(transition=np.eye(2) * 0.998 + 0.001), 100),
     "a large fleet": lambda: random_looks(WATCHED, 2000),
+    "a fleet too large to read twice": lambda: random_looks(WATCHED, 20_000),
     "a timer in a window of readings": lambda: timer_in_a_window(150),
     "a rare reading in a window": lambda: fault_in_a_window(1e-5, 200),
     "an assumed filter": lambda: wrong_rate(0.3),
