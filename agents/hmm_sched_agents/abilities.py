@@ -50,6 +50,9 @@ class HasControlVariate(Protocol):
     def control_variate_losses(self, model: Any, beliefs: FloatArray, sensors: IntArray) -> FloatArray:
         """Return stand-ins for the next losses that have the same long-run mean and less noise."""
 
+    def control_variate_error(self) -> float:
+        """Return how far rounding may have moved the mean of the latest ones."""
+
 
 @runtime_checkable
 class TakesTurns(Protocol):

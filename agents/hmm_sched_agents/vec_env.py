@@ -11,7 +11,10 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from hmm_sched_env import Fleet, FleetVectorEnv, SensorVectorEnv
 from hmm_sched_env._support.arrays import Observation
+from hmm_sched_env.envs.simulated import Setting, Simulated
 from hmm_sched_env.tasks.loading import ProblemSource, load_problem
+
+_OF_THE_BATCH = {"model", *(name for name, each in vars(Simulated).items() if isinstance(each, Setting))}
 
 
 class BatchVecEnv(VecEnv):
@@ -60,6 +63,11 @@ class SensorVecEnv(BatchVecEnv):
         vector_env = FleetVectorEnv if isinstance(load_problem(model), Fleet) else SensorVectorEnv
         self.batch = vector_env(n_envs, model, autoreset_mode=AutoresetMode.SAME_STEP, **options)
         super().__init__(n_envs, self.batch.single_observation_space, self.batch.single_action_space)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OF_THE_BATCH:
+            self.set_attr(name, value)
+        super().__setattr__(name, value)
 
     def reset(self) -> Observation:
         options = {key: value for each in self._options for key, value in each.items()}

@@ -5,7 +5,7 @@ import math
 
 def loss_format(size: float, decimals: int) -> str:
     """Return the format of this many decimals or, where those would show too little or too much, of as many digits."""
-    return f".{decimals}f" if size == 0 or 1e-3 <= abs(size) < 1e9 else f".{decimals - 1}e"
+    return f".{decimals}f" if size == 0 or 1e-3 <= abs(size) < 1e15 else f".{decimals - 1}e"
 
 
 def format_loss(value: float, decimals: int) -> str:

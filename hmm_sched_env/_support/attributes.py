@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 Class = TypeVar("Class", bound=type)
 
 
@@ -12,6 +14,8 @@ def set_once(*names: str) -> Callable[[Class], Class]:
     def decorate(cls: Class) -> Class:
         for name in names:
             setattr(cls, name, _SetOnce(name))
+        if not hasattr(cls, "__setstate__"):
+            cls.__setstate__ = _restore  # type: ignore[attr-defined]
         return cls
 
     return decorate
@@ -20,6 +24,14 @@ def set_once(*names: str) -> Callable[[Class], Class]:
 def cannot_change(owner: object, name: str) -> AttributeError:
     kind = type(owner).__name__
     return AttributeError(f"{name} cannot be changed once the {kind} is made; make another")
+
+
+def _restore(owner: object, state: dict[str, Any]) -> None:
+    """A copied or unpickled array is writable, whatever the original was."""
+    vars(owner).update(state)
+    for name, value in state.items():
+        if isinstance(value, np.ndarray) and isinstance(getattr(type(owner), name, None), _SetOnce):
+            value.flags.writeable = False
 
 
 class _SetOnce:

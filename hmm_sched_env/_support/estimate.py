@@ -42,4 +42,5 @@ class Estimate:
     def __str__(self) -> str:
         radius = max(self.high - self.value, self.value - self.low)
         basis = "certified" if self.certified else "95%"
-        return f"{self.value:.9g} ± {radius:.2g} ({basis}{', out of time' if self.timed_out else ''})"
+        digits = 9 if abs(self.value) < 1e3 else 15  # A large loss may be mostly an offset.
+        return f"{self.value:.{digits}g} ± {radius:.2g} ({basis}{', out of time' if self.timed_out else ''})"

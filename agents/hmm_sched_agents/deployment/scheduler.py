@@ -38,6 +38,7 @@ class Scheduler:
         self._filter = live_filter(binding)
         live_agent, cap = LiveAgent(binding), binding.new_cap()
         self._live_agent = CappedAgent(live_agent, cap) if cap else live_agent
+        self._is_ours, self._budget = binding.is_ours, binding.budget
         self._chosen: Any = None
 
     @property
@@ -58,6 +59,8 @@ class Scheduler:
     def choose(self) -> Any:
         """Return the index of the sensor to use. It stays the same until the next step."""
         if self._chosen is None:
+            if self._is_ours and self.agent.budget != self._budget:
+                raise ValueError("the agent's budget has changed since the Scheduler was made; make another")
             self._chosen = self._live_agent.choose(self._filter.observations())
         return self._chosen.copy() if type(self._chosen) is list else self._chosen
 

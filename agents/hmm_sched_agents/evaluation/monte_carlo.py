@@ -117,10 +117,11 @@ class _Counter:
             counted = counted.then(self._run(-counted.steps % period, control_variate))
             if drift < self._no_drift or self._allowance.is_spent:
                 break
-        found = self._averages(counted, 1 if self._timed_out else period, drift)
+        rounding = control_variate.control_variate_error() if control_variate else 0.0
+        found = self._averages(counted, 1 if self._timed_out else period, drift, rounding)
         return found if can_judge else _claiming_nothing(self._binding, found)
 
-    def _averages(self, tally: Tally, period: int, drift: float) -> Simulation:
+    def _averages(self, tally: Tally, period: int, drift: float, rounding: float) -> Simulation:
         sensor_share = tally.uses.mean(axis=0) / tally.steps
         unseen = unseen_share(self._problem, tally.visits, sensor_share, tally.steps)
         # The terms of a loss are no larger than their sum, but for those that are negative.
@@ -135,7 +136,7 @@ class _Counter:
             least, most = possible
             bias = shared_error(series, samples, period) + unseen * (most - least) + 2 * drift
             bias = max(bias, least_error - 2 * standard_error(samples))
-            found = interval(samples, bias + _ROUNDING * magnitude)
+            found = interval(samples, bias + rounding + _ROUNDING * magnitude)
             low, high = max(found.low, min(least, found.value)), min(found.high, max(most, found.value))
             return Estimate(found.value, low, high, False, timed_out=self._timed_out)
 

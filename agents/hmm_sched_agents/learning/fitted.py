@@ -12,7 +12,7 @@ from hmm_sched_agents.evaluation.intervals import interval
 from hmm_sched_agents.evaluation.runs import selection_seed
 from hmm_sched_agents.learning.checkpoints import Curve
 from hmm_sched_agents.policies.fitted import Features, FittedAgent
-from hmm_sched_agents.policies.lookahead import mean_after
+from hmm_sched_agents.policies.lookahead import mean_after, split_loss
 from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import Estimate, SensorModel, belief
 from hmm_sched_env._support.arrays import FloatArray
@@ -87,7 +87,7 @@ def _run(
     for _ in range(length):
         values = agent.action_values(model, beliefs)
         # These are `control_variate_losses`, without a second lookahead.
-        gains.append(values[:strict].min(axis=1) - agent.value(beliefs[:strict]))
+        gains.append(values[:strict].min(axis=1) - agent.value(beliefs[:strict]) + split_loss(model)[1])
         visited.append(beliefs.copy())
         draws = rng.random((2, _RUNS))
         keeps_straying = straying & (draws[0] < 0.5)
@@ -116,7 +116,7 @@ def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArra
 def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> FittedAgent:
     """Return the agent after policy iteration on the pool, from its own policy."""
     model, rows = agent.model, np.arange(len(pool))
-    losses = belief.expected_loss(model.tables, pool, 0, model.n_sensors)
+    losses = belief.expected_loss(split_loss(model)[0], pool, 0, model.n_sensors)
     now = features(pool)
     after = mean_after(model, pool, features)
     # In a basis that is orthonormal on the pool and has no constant, the average loss drops out of the equation.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import as_finite
-from hmm_sched_agents.policies.lookahead import mean_after
+from hmm_sched_agents.policies.lookahead import mean_after, split_loss
 from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env._numerics.jit import kernel
@@ -15,6 +15,8 @@ from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.model.objective import entropy
+
+_FLOAT32_ERROR = 2.0**-22  # relative, of a value at a rounded belief
 
 
 class Features:
@@ -57,7 +59,7 @@ class FittedAgent(TrainedAgent, saved_as="fitted"):
         super().__init__(history)
         self.made_for(model)
         self.model = model
-        self._latest = np.empty(0), np.empty(0)
+        self._latest = np.empty(0), np.zeros((1, 1))
         self.features = Features(model, horizons, hinges)
         self.horizons, self.hinges = self.features.horizons, self.features.hinges
         self.weights = as_finite(weights, (self.features.size,), "weights")
@@ -70,7 +72,9 @@ class FittedAgent(TrainedAgent, saved_as="fitted"):
         return self.features.value(beliefs, self.weights)
 
     def action_values(self, model: SensorModel, beliefs: FloatArray) -> FloatArray:
-        return belief.expected_loss(model.tables, beliefs, 0, model.n_sensors) + mean_after(model, beliefs, self.value)
+        """Return each sensor's next-step loss, as `split_loss` reduces it, plus the fitted value after it."""
+        losses = belief.expected_loss(split_loss(model)[0], beliefs, 0, model.n_sensors)
+        return losses + mean_after(model, beliefs, self.value)
 
     def choose(self, beliefs: FloatArray) -> IntArray:
         self._latest = beliefs, (values := self.action_values(self.model, beliefs))
@@ -81,7 +85,10 @@ class FittedAgent(TrainedAgent, saved_as="fitted"):
         seen, values = self._latest  # A simulation has just asked about these beliefs, in float32.
         if model is not self.model or seen.shape != beliefs.shape or np.abs(seen - beliefs).max() > 1e-7:
             seen, values = beliefs, self.action_values(model, beliefs)
-        return values[np.arange(len(beliefs)), sensors] - self.value(seen)
+        return values[np.arange(len(beliefs)), sensors] - self.value(seen) + split_loss(model)[1]
+
+    def control_variate_error(self) -> float:
+        return _FLOAT32_ERROR * float(np.abs(self._latest[1].min(axis=1)).max())
 
 
 @kernel

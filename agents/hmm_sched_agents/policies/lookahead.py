@@ -1,11 +1,24 @@
 """Exact one-step lookahead: the mean, over a sensor's readings, of any function of the next belief."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env._support.arrays import FloatArray
+
+
+@functools.lru_cache(maxsize=4)
+def split_loss(model: SensorModel) -> tuple[belief.Tables, float]:
+    """Return the tables of what a policy can change in the loss, and the long-run mean of the rest.
+
+    The rest may be so large that any difference between sensors would be lost beside it.
+    """
+    objective, corners, cheapest = model.objective.less_certain_loss(), np.eye(model.n_states), model.costs.min()
+    certain_loss = model.occupancy @ (model.objective.value(corners) - objective.value(corners))
+    tables = model.tables._replace(costs=model.tables.costs - cheapest, objective=objective.kernel)
+    return tables, float(cheapest + certain_loss)
 
 
 def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[FloatArray], np.ndarray]) -> FloatArray:

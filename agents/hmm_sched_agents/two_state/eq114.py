@@ -7,7 +7,7 @@ from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env.tasks.loading import ModelSource
 
 
-@set_once("model")
+@set_once("model", "threshold", "above", "below")
 class Eq114Agent(ThresholdAgent, saved_as="eq114"):
     """The threshold of Zhao's Eq. 114 as printed, for the two-state special case.
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -91,8 +92,10 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"{pair!r} must have the form NAME=VALUE")
+        if name in values:
+            raise ValueError(f"{name!r} is given twice")
         try:
-            values[name] = json.loads(text)
+            values[name] = float(text) if re.fullmatch(r"[+-]?\.\d+", text) else json.loads(text)
         except ValueError:
             values[name] = text
     return values
@@ -101,13 +104,17 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
 def open_model(source: str, parameters: list[str] | None = None, objective: str | None = None) -> "SensorModel":
     from hmm_sched_env import load_model
 
-    return load_model(source, **{"objective": objective, **parse_pairs(parameters)})
+    return load_model(source, **_task_options(parameters, objective))
 
 
 def open_problem(source: str, parameters: list[str] | None = None, objective: str | None = None) -> "Problem":
     from hmm_sched_env.tasks.loading import load_problem
 
-    return load_problem(source, **{"objective": objective, **parse_pairs(parameters)})
+    return load_problem(source, **_task_options(parameters, objective))
+
+
+def _task_options(parameters: list[str] | None, objective: str | None) -> dict[str, Any]:
+    return parse_pairs([*(parameters or []), *([] if objective is None else [f"objective={objective}"])])
 
 
 def open_agents(

@@ -160,3 +160,11 @@ def test_what_cannot_be_exported_is_named(tmp_path, capsys):
             agents.export_c(scheduler, **options)
     assert main(["export", "office", "--out", str(tmp_path / "a.h")]) == 2
     assert "--agent" in capsys.readouterr().err
+
+
+def test_the_printed_loss_is_the_headers_where_its_belief_stalls_short_of_a_threshold(tmp_path):
+    model = SensorModel([[0.999, 0.001], [0.001, 0.999]], [[[1], [1]], Sensor(np.eye(2), cost=0.1)], start=[1, 0])
+    agent = agents.ThresholdAgent(0.500001)
+    node, found = compiled(tmp_path, agents.Scheduler(model, agent))
+    assert agents.evaluate(model, agent).high < 0.68 and node.doze(10**6) == 10**6
+    assert found.loss.low <= math.log(2) <= found.loss.high + 1e-6

@@ -1,5 +1,7 @@
 """An assignment takes effect or raises, and whatever can be pickled runs afterwards."""
 
+import copy
+
 import numpy as np
 import pytest
 from oracles import from_read_only_buffers
@@ -51,3 +53,23 @@ def test_a_scheduler_goes_on_after_unpickling_from_read_only_buffers(name):
             each.observe({each.choose()[0]: 0} if hasattr(agent, "fleet") else 0)
             each.skip(2)
     assert np.array_equal(shipped.belief, original.belief)
+
+
+def test_a_copy_of_the_solvers_agent_cannot_be_edited_under_its_certificate():
+    agent = copy.deepcopy(hs.solve("pump-monitor", tol=1e-2).agent)
+    with pytest.raises(ValueError, match="read-only"):
+        agent.sensors[:] = 0
+
+
+def test_a_budget_that_is_set_too_late_is_refused():
+    agent = hs.GreedyAgent("pump-monitor")
+    scheduler = hs.Scheduler("pump-monitor", agent)
+    agent.budget = 0.001
+    with pytest.raises(ValueError, match="budget has changed"):
+        scheduler.choose()
+
+
+@pytest.mark.parametrize("name", ["model", "reward", "max_episode_steps"])
+def test_the_sb3_environment_refuses_a_setting(name):
+    with pytest.raises(AttributeError):
+        setattr(hs.make_sb3_vec_env("two-state", 2), name, None)

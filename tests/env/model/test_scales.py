@@ -96,3 +96,18 @@ def test_greedy_ignores_what_all_sensors_and_decisions_share():
 def test_models_that_differ_beside_a_far_value_have_other_fingerprints():
     values = [[0, 1, 1e15], [0, 2, 1e15], [1, 0, 1e15]]
     assert len({watched(PLAIN, objective=variance_of(each)).fingerprint for each in values}) == 3
+
+
+@pytest.mark.parametrize("offset", [1e7, [[1e3], [-1e3], [0]]])
+def test_fitted_is_trained_and_scored_alike_under_an_offset(offset):
+    loss = np.array([[0, 1, 2], [3, 0, 1], [6, 2, 0]])
+    plain, shifted = (watched(PLAIN, objective={"measure": "decision", "loss": each}) for each in (loss, loss + offset))
+    shift = plain.occupancy @ np.broadcast_to(offset, (3, 1))[:, 0]
+    found, expected = (hs.evaluate(each, hs.train(each, "fitted"), steps=20_000) for each in (shifted, plain))
+    assert found.value - shift == pytest.approx(expected.value, abs=1e-6) and found.width < expected.width + 1e-4
+
+
+def test_a_fitted_agent_that_never_looks_is_scored_round_its_closed_form():
+    model = watched(PLAIN, costs=(1e6, 1e6 + 9, 1e6 + 9), objective=variance_of([0, 1, 2]))
+    found = hs.evaluate(model, hs.train(model, "fitted"), memoryless=False, steps=20_000)
+    assert found.low <= 1e6 + exact_variance(model.occupancy, [0, 1, 2]) <= found.high < found.low + 1e-4
