@@ -13,6 +13,7 @@ from hmm_sched_env.model.sensor_model import SensorModel
 _GRID_SIZES = 24, 400  # the fewest and the most points
 _GRID_WORK = 5e9  # for all the grids, each of which takes its points cubed
 _GRIDS_SHARE = 0.3  # of the allowance
+_WORK_A_BRANCH = 8
 _MOST_REFINED = 50
 _ENTRIES_AT_ONCE = 2**21
 
@@ -29,8 +30,9 @@ class MemberGrids:
     def __init__(self, groups: list[Group], least_price: float, allowance: Allowance) -> None:
         self._groups = groups
         work_each = min(_GRID_WORK, _GRIDS_SHARE * allowance.seconds * WORK_A_SECOND) / max(1, len(groups))
-        self._size = int(np.clip(work_each ** (1 / 3), *_GRID_SIZES))
-        allowance.charge(len(groups) * self._size**3)
+        pair_work = _WORK_A_BRANCH * _most_options(groups)  # for each pair of points
+        self._size = int(np.clip(min(work_each ** (1 / 3), (work_each / pair_work) ** 0.5), *_GRID_SIZES))
+        allowance.charge(len(groups) * self._size**2 * max(self._size, pair_work))
         self._indices = []  # for each batch, members by points
         self.total_at_least_price = 0.0
         prices, rises = [np.zeros(0)], [np.zeros(0)]
@@ -100,11 +102,15 @@ def _may_need_more_than(size: int, member: SensorModel) -> bool:
     return member.mixing_time > size / 4 and grid_mdps.has_noisy_reading(member)
 
 
+def _most_options(groups: list[Group]) -> int:
+    """Return the sensors times the branches of the largest member, from a sample."""
+    sample = [group.model for group in groups[:: 1 + len(groups) // 50]]
+    return max((model.n_sensors * len(model.tables.likelihood) for model in sample), default=1)
+
+
 def _batches(groups: list[Group], size: int) -> Iterator[tuple[grid_mdps.GridMdps, FloatArray]]:
     """Yield the MDPs of a few groups at a time, with the size of each group."""
-    sample = [group.model for group in groups[:50]]
-    branches = max((model.n_sensors * len(model.tables.likelihood) for model in sample), default=1)
-    at_once = max(1, _ENTRIES_AT_ONCE // (4 * size * branches))
+    at_once = max(1, _ENTRIES_AT_ONCE // (4 * size * _most_options(groups)))
     for first in range(0, len(groups), at_once):
         models, weights, _, sizes = zip(*groups[first : first + at_once], strict=True)
         yield grid_mdps.on_grids(models, np.array(weights), size), np.array(sizes)

@@ -1,12 +1,15 @@
 """The members of a fleet in groups, each of which is solved once."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hmm_sched_env._support.arrays import BoolArray, IntArray, totals_by
+from hmm_sched_env import belief
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, totals_by
 from hmm_sched_env._support.limits import Allowance
+from hmm_sched_env.bounds import certificates
 from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.pomdp import Pomdp
 from hmm_sched_env.model.fleet import Fleet
@@ -14,6 +17,7 @@ from hmm_sched_env.model.sensor_model import SensorModel
 
 _WEIGHT_RATIOS = 1.05, 1.1, 1.2, 1.5  # within a group; the last costs a bound about 0.5%
 _GRID_SECONDS, _LADDER_SECONDS = 1e-3, 0.1  # to solve and score a group of two-state members, and one of larger ones
+_MOST_STEPS, _MOST_ENTRIES, _MOST_WORK = 2, 2000, 1e7  # of `quick_total`
 _TOLERANCE = 5e-4  # of a member's range
 RELATIVE_TOLERANCE = 2e-3  # of its loss, which a slow chain or a rare state can leave far under that range
 
@@ -49,6 +53,37 @@ class Group(NamedTuple):
         """Return a bound on that sum which takes no search: the least loss of any step."""
         cheapest = min((self.model.sensors[index].cost + price for index in self.model.active_sensors), default=0)
         return self.size * (self.weight * self.model.long_run_objective.range[0] + min(0.0, cheapest))
+
+
+def quick_total(group: Group, price: float) -> float:
+    """Return a bound on the sum of the members' optima: that of an agent which is told the state a few steps late.
+
+    It takes no search, and is tight for a chain that soon forgets. It is exact for one that nothing can read.
+    """
+    model = group.model
+    objective, tables, first = model.long_run_objective, model.tables, model.tables.first_branch
+    n, n_branches = model.n_states, len(tables.likelihood)
+    if not model.active_sensors and model.period * n * n <= _MOST_WORK:
+        moves = [model.transition] * (model.period - 1)
+        laws = np.array(list(itertools.accumulate(moves, np.matmul, initial=model.limit.occupancy)))
+        least, size = group.weight * objective.value(laws).mean(), group.weight * objective.magnitude(laws).mean()
+        return group.size * (least - certificates.rounding(100 * size))
+    if n * n * n_branches > _MOST_WORK:
+        return group.least_total(price)
+    beliefs = np.eye(n)
+    chances: list[FloatArray] = []
+    while beliefs.size * n_branches**2 <= _MOST_ENTRIES and len(chances) < _MOST_STEPS:
+        chance, beliefs = belief.outcomes(tables, beliefs, 0, n_branches)
+        chances.append(chance)
+    free = tables._replace(objective=objective.kernel, costs=np.zeros_like(tables.costs))
+    active = list(model.active_sensors)
+    looking = group.weight * belief.expected_loss(free, beliefs, 0, model.n_sensors)[:, active] + model.costs[active]
+    asleep = group.weight * objective.value(beliefs @ model.transition)
+    least = np.minimum(asleep, looking.min(axis=1, initial=np.inf) + price)
+    for chance in reversed(chances):  # The earlier looks are free.
+        least = np.add.reduceat(chance * least.reshape(chance.shape), first[:-1], axis=1).min(axis=1)
+    size = group.weight * np.abs(objective.range).max() + abs(min(0.0, model.costs.min())) + abs(price)
+    return max(group.least_total(price), group.size * (model.occupancy @ least - certificates.rounding(100 * size)))
 
 
 def with_free_sleep(member: SensorModel, scale: float, price: float) -> SensorModel:

@@ -14,16 +14,16 @@ from hmm_sched_env._support.limits import WORK_A_SECOND, Allowance
 from hmm_sched_env._support.progress import working
 from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.member_grids import MemberGrids
-from hmm_sched_env.bounds.member_groups import Group, groups_of
+from hmm_sched_env.bounds.member_groups import Group, groups_of, quick_total
 from hmm_sched_env.model.fleet import Fleet
 
 _TRIED_PRICES, _SAMPLED_GROUPS = 8, 8  # in the search for the best price, where there are larger members
 _RUNG = 2.0  # the ratio between the prices of a ladder
 _FREE = 1e-6  # A price this near the least needs no ladder.
-_LEAST_LADDER_WORK = 6e7  # Less would prove nothing.
+_LEAST_LADDER_WORK = 1e8  # Less would prove nothing.
 
 # Shares of the allowance that is left
-_PRICE_SHARE, _REFINING_SHARE, _UNSEEN_SHARE, _OUTER_RUNG_SHARE = 0.35, 0.5, 0.1, 0.15
+_PRICE_SHARE, _REFINING_SHARE, _FLOORS_SHARE, _OUTER_RUNG_SHARE = 0.35, 0.5, 0.9, 0.15
 
 
 class Relaxation(NamedTuple):
@@ -42,16 +42,15 @@ def relax(fleet: Fleet, allowance: Allowance, least_price: float = 0.0) -> Relax
     """Return the best bound over prices from `least_price` up. One under 0 holds only if no look may be skipped."""
     groups = groups_of(fleet, allowance.seconds)
     small = [group for group in groups if group.model.active_sensors and group.model.n_states == 2]
-    others = [group for group in groups if not group.model.active_sensors or group.model.n_states != 2]
+    large = [group for group in groups if group.model.active_sensors and group.model.n_states != 2]
     looks = min(fleet.looks, fleet.n_members)
     with working("Pricing the look"):
+        of_unseen = sum(quick_total(group, 0.0) for group in groups if not group.model.active_sensors)
         grids = MemberGrids(small, least_price, allowance)
-        # Where time is short, only those with the most at stake are solved.
-        others.sort(key=lambda group: -group.size * group.stake)
-        affordable = int(min(len(others), 1 + allowance.seconds * WORK_A_SECOND / _LEAST_LADDER_WORK))
-        large = [group for group in others[:affordable] if group.model.active_sensors]
-        unseen = [group for group in others[:affordable] if not group.model.active_sensors]
-        of_unseen = _total(unseen, 0.0, allowance.part(_UNSEEN_SHARE))
+        # Where time is short, only those with the most at stake are solved. A floor holds at any higher price.
+        large.sort(key=lambda group: -group.size * group.stake)
+        floors = _floors(large, least_price, allowance.part(_FLOORS_SHARE))
+        del large[int(min(len(large), 1 + allowance.seconds * WORK_A_SECOND / _LEAST_LADDER_WORK)) :]
         if large:
             price = _search_price(grids, large, looks, least_price, allowance.part(_PRICE_SHARE))
         else:
@@ -59,16 +58,15 @@ def relax(fleet: Fleet, allowance: Allowance, least_price: float = 0.0) -> Relax
         of_small, points, scores = grids.at(price, allowance.part(_REFINING_SHARE))
         prices = _ladder_round(price, least_price, fleet.tolerance_scale)
         ladders = _solve_ladders(large, prices, allowance)
-        large, unsolved = large[: len(ladders)], large[len(ladders) :] + others[affordable:]
-        of_large = [sum(g.total(each[k]) for g, each in zip(large, ladders, strict=True)) for k in range(len(prices))]
-        at_price = of_small + of_large[len(prices) // 2] + _least_total(unsolved, price) - price * looks
+        del large[len(ladders) :]
+        of_large = [_total(large, [ladder[rung] for ladder in ladders], floors) for rung in range(len(prices))]
+        at_price = of_small + of_large[len(prices) // 2] - price * looks
 
         # The bound is concave in the price. So it is no higher at the least one, unless the lowest rung is higher.
         rise = of_large[len(prices) // 2] - of_large[0] + grids.saving(prices[0]) - grids.saving(price)
-        has_overshot = rise < (price - prices[0]) * looks
-        at_least_price = grids.total_at_least_price + _least_total(unsolved, least_price) - least_price * looks
-        at_least_price += _total(large, least_price, allowance) if has_overshot else _least_total(large, least_price)
-    low = float(max(at_price, at_least_price) + of_unseen) / fleet.n_members
+        again = _solve_ladders(large, [least_price], allowance) if rise < (price - prices[0]) * looks else []
+        at_least_price = grids.total_at_least_price + _total(large, [ladder[0] for ladder in again], floors)
+    low = float(max(at_price, at_least_price - least_price * looks) + of_unseen) / fleet.n_members
     places = _places(fleet, [*enumerate(small), *enumerate(large, len(points))])
     return Relaxation(low, price, places, points, scores, ladders, prices)
 
@@ -80,15 +78,14 @@ def _places(fleet: Fleet, numbered: list[tuple[int, Group]]) -> IntArray:
     return places
 
 
-def _total(groups: list[Group], price: float, allowance: Allowance) -> float:
-    """Return a bound on the sum of the members' optima at one price."""
-    ladders = _solve_ladders(groups, [price], allowance)
-    solved = sum(group.total(ladder[0]) for group, ladder in zip(groups, ladders, strict=False))
-    return solved + _least_total(groups[len(ladders) :], price)
+def _floors(groups: list[Group], price: float, allowance: Allowance) -> list[float]:
+    return [group.least_total(price) if allowance.timed_out else quick_total(group, price) for group in groups]
 
 
-def _least_total(groups: list[Group], price: float) -> float:
-    return sum(group.least_total(price) for group in groups)
+def _total(groups: list[Group], brackets: list[Bracket], floors: list[float]) -> float:
+    """Return a bound on the sum of the members' optima, where only the first groups have brackets."""
+    solved = map(max, floors, map(Group.total, groups, brackets))
+    return sum(solved) + sum(floors[len(brackets) :])
 
 
 def _ladder_round(price: float, least_price: float, tolerance_scale: float) -> list[float]:

@@ -160,7 +160,7 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
     kind_shares = np.bincount(problem.kind_of, member_shares)
     total = 0.0
     for kind, own_visits, uses, share in zip(problem.kinds, kind_visits, kind_uses, kind_shares, strict=True):
-        total += share * _rare_share(kind, own_visits[: kind.n_states], uses[: kind.n_sensors])
+        total += share and share * _rare_share(kind, own_visits[: kind.n_states], uses[: kind.n_sensors])
         if total >= by_rule_of_three:
             return float(by_rule_of_three)
     return float(total)

@@ -23,6 +23,7 @@ from hmm_sched_env.bounds.restless_bandit import Relaxation, relax
 from hmm_sched_env.tasks.loading import ProblemSource
 
 _FLATTEST = -0.1  # the slope of a look's net gain against its price
+_FOR_EVER = 1e6  # steps
 _BASELINE_WORK = 3e10
 
 
@@ -73,6 +74,7 @@ class WhittleAgent(FleetAgent, saved_as="whittle"):
         ratios = np.where(self.groups < 0, 1, fleet.weights / least_weights[self.groups])[fleet.owners]
         self._weight_ratios = ratios if ratios.max() > 1 else None
         self._myopic = FleetGreedyAgent(fleet) if (self.groups[fleet.owners] < 0).any() else None
+        self._lasting = _lasting_sensors(fleet)
         self._larger = []
         self.nanoseconds = 15.0 * len(self._on_grid) + (self._myopic.nanoseconds if self._myopic else 0)
         for group, ladder in enumerate(self.ladders, len(self.points)):
@@ -103,9 +105,13 @@ class WhittleAgent(FleetAgent, saved_as="whittle"):
             own = beliefs[:, members, : model.n_states].reshape(-1, model.n_states).copy()
             sensors = (self.fleet.first_sensor[members, None] + np.arange(model.n_sensors - 1)).ravel()
             scores[:, sensors] = self._from_ladder(model, weight, ladder, own).reshape(len(beliefs), -1)
-        if self._weight_ratios is None:
-            return scores
-        return (scores + self.fleet.costs) * self._weight_ratios - self.fleet.costs  # A look's worth grows with weight.
+        if self._weight_ratios is not None:  # A look's worth grows with weight.
+            scores = (scores + self.fleet.costs) * self._weight_ratios - self.fleet.costs
+        if len(self._lasting):
+            owners = self.fleet.owners[self._lasting]
+            stakes = np.ptp(self.fleet.member_ranges[owners], axis=1) * beliefs[:, owners, :2].min(axis=2)
+            scores[:, self._lasting] += _FOR_EVER * stakes
+        return scores
 
     def _from_ladder(
         self, model: SensorModel, weight: float, ladder: list[AlphaVectorAgent], beliefs: FloatArray
@@ -133,6 +139,15 @@ def whittle_index(fleet: ProblemSource, *, seconds: float | None = None) -> Whit
     """Return the agent that reads the members for which a look is worth the highest price."""
     fleet = load_fleet(fleet)
     return WhittleAgent.of(fleet, relax(fleet, Allowance(_BASELINE_WORK, seconds)))
+
+
+def _lasting_sensors(fleet: Fleet) -> IntArray:
+    """Return the sensors that tell of a frozen or a periodic two-state chain. No index is finite for those."""
+    moves = fleet.tables.transitions[:, :2, :2]
+    never_forgets = (fleet.tables.sizes == 2) & ((moves == 1).sum(axis=1) == 1).all(axis=1)
+    sensors = np.flatnonzero(never_forgets[fleet.kind_of[fleet.owners]])
+    own = (fleet.members[fleet.owners[each]].sensors[fleet.own_indices[each]] for each in sensors)
+    return sensors[[bool(np.ptp(sensor.matrix, axis=0).any()) for sensor in own]]
 
 
 def _agent_of(bracket: Bracket) -> AlphaVectorAgent:

@@ -10,7 +10,7 @@ from hmm_sched_agents.evaluation.racing import pick_best
 from hmm_sched_agents.policies.separate import SeparateAgent, on_its_own
 from hmm_sched_agents.policies.whittle import WhittleAgent
 from hmm_sched_agents.solvers.effort import DEFAULT_WORK, Effort
-from hmm_sched_agents.solvers.models import solve_model
+from hmm_sched_agents.solvers.models import bracket_alone, solve_model
 from hmm_sched_agents.solvers.scoring import score_above
 from hmm_sched_agents.solvers.solution import Solution
 from hmm_sched_env import Estimate, Fleet
@@ -19,6 +19,7 @@ from hmm_sched_env.bounds.member_groups import Group, groups_of
 from hmm_sched_env.bounds.restless_bandit import Relaxation, relax
 
 _MOST_APART, _SECONDS_APART = 16, 0.8  # distinct members that are solved as single models, and the time that each needs
+_HURRIED_SHARE = 0.6  # of less time than that; the rest is for the relaxation, should this fail
 _SECONDS_A_LADDER = 0.04  # the least that scoring takes for each
 _WIDE = 0.01  # of the bound; a wider interval calls for a longer simulation
 _FAR = 0.03  # of the bound; an index that is further above it is raced against the baselines
@@ -28,9 +29,9 @@ _LONGER_SCORING_WORK = 1.2e11
 def solve_fleet(fleet: Fleet, tol: float, effort: Effort) -> Solution:
     if fleet.looks >= len(np.unique(fleet.owners)):
         groups = groups_of(fleet, math.inf)
-        affordable = min(_MOST_APART, max(1, (effort.search.deadline.seconds or math.inf) / _SECONDS_APART))
-        if len(groups) <= affordable and not any(np.ptp(fleet.weights[group.members]) for group in groups):
-            return _solve_apart(fleet, groups, tol, effort)
+        is_few = len(groups) <= _MOST_APART and not any(np.ptp(fleet.weights[group.members]) for group in groups)
+        if is_few and (solution := _solve_apart(fleet, groups, tol, effort)):
+            return solution
     relaxation = relax(fleet, effort.search.part(0.7))
     timed_out = effort.search.timed_out
     agent, loss = _best_agent(fleet, relaxation, tol, effort)
@@ -45,12 +46,16 @@ def solve_fleet(fleet: Fleet, tol: float, effort: Effort) -> Solution:
     )
 
 
-def _solve_apart(fleet: Fleet, groups: list[Group], tol: float, effort: Effort) -> Solution:
-    """With a look for every member, each is a single model."""
+def _solve_apart(fleet: Fleet, groups: list[Group], tol: float, effort: Effort) -> Solution | None:
+    """With a look for every member, each is a single model. Return None if there is no time to bracket them all."""
+    has_time = len(groups) <= max(1, (effort.search.deadline.seconds or math.inf) / _SECONDS_APART)
+    solver, effort = (solve_model, effort) if has_time else (bracket_alone, effort.part(_HURRIED_SHARE))
     solutions, places = [], np.empty(fleet.n_members, np.int64)
     for place, group in enumerate(groups):
         own = on_its_own(group.model, group.weight)
-        solutions.append(solve_model(own, tol / fleet.weights.mean(), effort.part(1 / (len(groups) - place))))
+        if not (solution := solver(own, tol / fleet.weights.mean(), effort.part(1 / (len(groups) - place)))):
+            return None
+        solutions.append(solution)
         places[group.members] = place
     shares = np.array([group.size * group.weight for group in groups]) / fleet.n_members
     return Solution(

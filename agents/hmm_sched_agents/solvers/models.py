@@ -58,6 +58,15 @@ def solve_model(model: SensorModel, tol: float, effort: Effort) -> Solution:
     )
 
 
+def bracket_alone(model: SensorModel, tol: float, effort: Effort) -> Solution | None:
+    """Return the general bracket and its agent, with no simulation, if that is narrow by the end of the search."""
+    bracket = Bracket(Pomdp(model)).narrow(tol, effort.search)
+    agent = AlphaVectorAgent.of(bracket)
+    if agent is None or agent.high - agent.low > max(tol, _CLEAR_LEAD * abs(agent.low)):
+        return None
+    return Solution(agent.made_for(model), agent.low, agent.high, certified=True, timed_out=effort.search.timed_out)
+
+
 def _from_structure(model: SensorModel, bracket: Bracket, allowance: Allowance) -> list[_Scored]:
     """Return the best threshold of the special case, or the index policy of a product of chains, or nothing."""
     if is_special(model) and model.mixing_time < _SLOWEST_FOR_THRESHOLDS:

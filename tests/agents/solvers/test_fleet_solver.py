@@ -5,7 +5,7 @@ from oracles import optimum_on_a_grid, reference
 from small_fleets import channel, joint, tiny_members
 
 import hmm_sched_agents as agents
-from hmm_sched_env import Fleet, Sensor, SensorModel, load_model
+from hmm_sched_env import Fleet, Sensor, SensorModel, load_model, random_model
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.restless_bandit import relax
 
@@ -99,3 +99,26 @@ def test_the_members_that_are_solved_do_not_grow_with_the_distinct_weights():
     relaxation = relax(Fleet([drill] * 3000, 100, weights=np.linspace(1, 2, 3000)), Allowance(2e9))
     assert len(relaxation.ladders) <= 4 and (relaxation.groups >= 0).all()
     assert relaxation.low > 1.5 * agents.optimal_loss(drill).high
+
+
+def test_members_that_there_is_no_time_to_solve_keep_a_floor_near_their_own_optima():
+    members = [random_model(3, 2, 2, seed=seed) for seed in range(12)]
+    own = np.mean([agents.solve(member, tol=1e-3).high for member in members])
+    assert 0.98 * own < relax(Fleet(members), Allowance(1e6)).low < own
+
+
+def test_a_periodic_member_that_nothing_reads_is_bounded_exactly():
+    blind = SensorModel([[0, 1], [1, 0]], [[[1], [1]]], start=[0.3, 0.7], objective="error")
+    assert 2 * low_of(Fleet([ROOM, blind])) == pytest.approx(low_of(Fleet([ROOM])) + 0.3, abs=1e-6)
+
+
+def test_the_index_pays_for_one_look_at_a_frozen_member():
+    frozen = SensorModel(np.eye(2), [Sensor(np.eye(2), cost=5)], start=[0.7, 0.3], objective="error")
+    fleet = Fleet([frozen] * 2)
+    assert not agents.rollout(fleet, agents.whittle_index(fleet), 20).losses[2:].any()
+
+
+def test_a_short_time_limit_still_gives_the_quick_proof():
+    fleet = Fleet([channel(0.1, 0.2), channel(0.3, 0.2), channel(0.1, 0.4), ROOM], looks=4)
+    solution = agents.solve(fleet, seconds=3, tol=1e-3)
+    assert solution.certified and solution.high - solution.low <= 1e-3
