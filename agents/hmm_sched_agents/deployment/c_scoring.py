@@ -16,7 +16,8 @@ from hmm_sched_agents.evaluation.runs import evaluation_seed, selection_seed, st
 from hmm_sched_env._support.arrays import IntArray, Observation
 
 _WIDTH = 0.004  # of the loss
-_TRIAL_RUNS, _FEWEST_TRIAL_STEPS = 32, 2000
+_TRIAL_RUNS, _TRIAL_STEPS = 32, (2000, 20_000)
+_FEW_LOOKS = 200  # With fewer, the trial goes on: a `float` belief may stall short of where the next look is due.
 _MIXING_TIMES = 20  # in which a belief comes within a `float`'s rounding of its limit
 # A belief is that often within rounding of a boundary by chance: of all choices, and of those but the commonest.
 _FEW_DIFFERENCES, _FEW_OF_THE_RARER = 1e-4, 1e-2
@@ -42,13 +43,15 @@ def score_header(binding: Binding, own_loss: Evaluation) -> Evaluation:
 def _chooses_alike(binding: Binding) -> bool:
     model = binding.model
     runs, header = start_runs(binding, _TRIAL_RUNS, selection_seed()), _Runs(binding, _TRIAL_RUNS, selection_seed())
-    steps = int(max(_MIXING_TIMES * model.mixing_time, _FEWEST_TRIAL_STEPS))
-    uses, differences = np.zeros(model.n_sensors), 0
-    for _ in range(steps):
+    steps = int(max(_MIXING_TIMES * model.mixing_time, _TRIAL_STEPS[0]))
+    uses, differences, looks = np.zeros(model.n_sensors), 0, list(model.active_sensors)
+    for step in range(steps):
+        if step >= _TRIAL_STEPS[1] and uses[looks].sum() >= _FEW_LOOKS:
+            break
         sensors = runs.choose()
         uses += np.bincount(sensors, minlength=model.n_sensors)
         differences += int(np.count_nonzero(header.choose() != sensors))
-        if differences > _FEW_DIFFERENCES * steps * _TRIAL_RUNS:
+        if differences > _FEW_DIFFERENCES * min(steps, _TRIAL_STEPS[1]) * _TRIAL_RUNS:
             return False
         runs.advance()
         header.observe(model.tables.first_branch[sensors] + runs.readings)
