@@ -14,7 +14,14 @@ from hmm_sched_env.model.fleet import Fleet
 from hmm_sched_env.model.sensor import Sensor
 from hmm_sched_env.model.sensor_model import Outcomes, SensorModel
 from hmm_sched_env.tasks import fleet_names, task_names
-from hmm_sched_env.tasks.loading import load_fleet, load_model, save_fleet, save_model
+from hmm_sched_env.tasks.loading import (
+    load_fleet,
+    load_model,
+    save_fleet,
+    save_model,
+    with_battery,
+    with_switching_cost,
+)
 from hmm_sched_env.tasks.random_models import random_model
 from hmm_sched_env.tasks.two_state import two_state_model
 
@@ -46,6 +53,8 @@ __all__ = [
     "task_names",
     "two_state_model",
     "viterbi",
+    "with_battery",
+    "with_switching_cost",
 ]
 
 register_environments()

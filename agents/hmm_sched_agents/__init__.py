@@ -2,7 +2,7 @@
 
 from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.baselines.catalogue import baseline_agents
-from hmm_sched_agents.baselines.tuning import best_timer, timer, tuned_greedy
+from hmm_sched_agents.baselines.tuning import best_timer, periodic_qmdp, timer, tuned_greedy
 from hmm_sched_agents.binding import with_env
 from hmm_sched_agents.deployment.agent_files import load_agent, save_agent
 from hmm_sched_agents.deployment.c_export import Export, export_c
@@ -15,6 +15,7 @@ from hmm_sched_agents.learning.training import make_sb3_vec_env, train
 from hmm_sched_agents.policies.fleet_rules import FleetGreedyAgent, FleetRandomAgent, RoundRobinAgent
 from hmm_sched_agents.policies.greedy import GreedyAgent
 from hmm_sched_agents.policies.plan import PlanAgent
+from hmm_sched_agents.policies.qmdp import qmdp
 from hmm_sched_agents.policies.schedules import AlternatingAgent, FixedAgent, RandomAgent
 from hmm_sched_agents.policies.threshold import ThresholdAgent
 from hmm_sched_agents.policies.trained import Checkpoint, TrainedAgent
@@ -64,6 +65,8 @@ __all__ = [
     "make_sb3_vec_env",
     "optimal_loss",
     "optimal_threshold",
+    "periodic_qmdp",
+    "qmdp",
     "regret",
     "rollout",
     "save_agent",

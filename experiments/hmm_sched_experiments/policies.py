@@ -13,6 +13,7 @@ from hmm_sched_agents.evaluation.invariant_measure import check_sees_belief
 from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.runs import evaluation_seed
 from hmm_sched_agents.solvers.constrained import solve_lagrangian
+from hmm_sched_agents.solvers.models import why_the_ending_matters
 from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.checks import quoted
 from hmm_sched_env._support.limits import Allowance
@@ -51,6 +52,8 @@ def has_intervals(model: SensorModel, agent: Agent) -> bool:
 def why_the_long_run_is_certain(problem: Problem) -> str | None:
     """Return a warning if the only chain ends for good in one state, which makes every agent's uncertainty 0."""
     model = problem.kinds[0]
+    if model.is_controlled:
+        return why_the_ending_matters(model)
     (ends,) = np.nonzero(model.occupancy)
     if problem.n_members > 1 or len(ends) > 1 or model.n_states == 1:
         return None
@@ -64,6 +67,8 @@ def why_it_never_looks(model: SensorModel, loss: Evaluation, budget: float | Non
     """Return the reason that the best schedule only sleeps, or None if it looks."""
     if reason := why_the_long_run_is_certain(model):
         return reason
+    if model.is_controlled or model.has_state_costs:
+        return None
     looks = list(model.active_sensors)
     if model.sleep is None or not looks or loss.sensor_share[looks].any():
         return None
@@ -87,6 +92,7 @@ def trade_off(model: ModelSource, *, points: int = 14) -> pd.DataFrame:
     The columns are `kind` ("optimal" or a sensor's name), `period`, `cost` and `uncertainty`.
     """
     model = load_model(model)
+    model.check_is_plain("a trade-off of cost against uncertainty")
     rows, spread = [], np.ptp(model.costs)
     if spread == 0:
         raise ValueError("every sensor costs the same, so there is nothing to trade")

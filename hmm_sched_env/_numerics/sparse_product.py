@@ -4,7 +4,8 @@ BLAS is no faster here, and its rounding depends on the size of the batch and th
 This product adds its terms in one order, so a belief has one successor wherever it is computed.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from hmm_sched_env._numerics import simd
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._numerics.simd import WIDTH, add_scaled, load, store
-from hmm_sched_env._support.arrays import FloatArray, Index, aligned
+from hmm_sched_env._support.arrays import FloatArray, Index, IntArray, aligned
 
 
 class Panels(NamedTuple):
@@ -28,6 +29,30 @@ def cut_into_panels(matrix: FloatArray) -> Panels:
     panels, rows = np.nonzero(blocks.any(axis=2).T)
     starts = np.searchsorted(panels, np.arange(blocks.shape[1] + 1))
     return Panels(starts.astype(np.uint32), rows.astype(np.uint32), aligned(blocks[rows, panels]))
+
+
+def side_by_side(matrices: Sequence[FloatArray]) -> Panels:
+    """Return the panels of several square matrices, each padded to whole panels."""
+    return cut_into_panels(np.hstack([np.pad(each, ((0, 0), (0, -len(each) % WIDTH))) for each in matrices]))
+
+
+@inlined
+def count_matrices(right: Panels, size: int) -> int:
+    """Return how many matrices of this size lie `side_by_side`."""
+    return (len(right.starts) - 1) // ((size + WIDTH - 1) // WIDTH)
+
+
+@kernel
+def product_by(left: FloatArray, right: Panels, picks: IntArray) -> FloatArray:
+    """Return each row times the matrix that it picks of those `side_by_side`, padded as `product` pads it."""
+    panels = (left.shape[1] + WIDTH - 1) // WIDTH
+    if len(right.starts) - 1 == panels:
+        return product(left, right)
+    out = np.empty((len(left), panels * WIDTH))
+    for row in range(len(left)):
+        for panel in range(panels):
+            store(out, row, panel * WIDTH, _times_panel(left, row, right, np.uint64(picks[row] * panels + panel)))
+    return out
 
 
 @kernel
@@ -65,7 +90,12 @@ def product(left: FloatArray, right: Panels) -> FloatArray:
 def multiply_row(left: FloatArray, row: Index, right: Panels, out: FloatArray, out_row: Index) -> None:
     """Set `out[out_row]`, padded as `product` pads it, to `left[row] @ right`."""
     for panel in range(len(right.starts) - 1):
-        total = simd.full(0.0)
-        for entry in range(right.starts[panel], right.starts[panel + 1]):
-            total = add_scaled(total, left[row, right.rows[entry]], load(right.values, entry, 0))
-        store(out, out_row, panel * WIDTH, total)
+        store(out, out_row, panel * WIDTH, _times_panel(left, row, right, panel))
+
+
+@inlined
+def _times_panel(left: FloatArray, row: Index, right: Panels, panel: Index) -> Any:
+    total = simd.full(0.0)
+    for entry in range(right.starts[panel], right.starts[panel + np.uint8(1)]):
+        total = add_scaled(total, left[row, right.rows[entry]], load(right.values, entry, 0))
+    return total

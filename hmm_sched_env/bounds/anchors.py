@@ -29,6 +29,7 @@ class Anchors:
 
     def __init__(self, pomdp: Pomdp, points: FloatArray, error: float) -> None:
         self.pomdp, self.points, self.error = pomdp, points, error
+        self._idle = next((k for k, each in enumerate(pomdp.model.sensors) if each.transition is None), 0)
         self.heights = self.height(points)
         n = points.shape[1]
         objective = self.heights - points @ self.heights[:n]
@@ -37,7 +38,7 @@ class Anchors:
         self._columns = Columns(points, objective, index, float(objective @ own / (own @ own + 1e-300)), _PASSES)
 
     def height(self, beliefs: FloatArray) -> FloatArray:
-        return entropy(self.pomdp.predict(self.pomdp.predict(beliefs)))
+        return entropy(self._twice(self.pomdp.predict, beliefs))
 
     def split(self, beliefs: FloatArray, allowance: Allowance) -> tuple[np.ndarray, FloatArray, FloatArray, FloatArray]:
         """Return the anchors and weights that rebuild each belief, the programme's dual prices, and the error."""
@@ -73,14 +74,19 @@ class Anchors:
             batch = walk(points[resampled(mass, _SAMPLES_AN_ANCHOR * count + 200, rng)], rng)
         return anchors
 
+    def _twice(self, move: Callable[[FloatArray, IntArray], FloatArray], rows: FloatArray) -> FloatArray:
+        """Apply a move twice, with a sensor that leaves the chain alone if there is one."""
+        sensors = np.full(len(rows), self._idle)
+        return move(np.ascontiguousarray(move(rows, sensors)), sensors)
+
     def _moved(
         self, targets: np.ndarray, weights: FloatArray, prices: FloatArray, rate: float
     ) -> tuple[FloatArray, FloatArray]:
         """Return the anchors after one exponentiated-gradient step, and the weight that each carried."""
         pomdp, points, n = self.pomdp, self.points, self.points.shape[1]
         mass, priced = _totals(targets, weights, prices, len(points))
-        logs = np.log(np.maximum(pomdp.predict(pomdp.predict(points)), 1e-300))
-        slopes = -pomdp.before_move(np.ascontiguousarray(pomdp.before_move(logs))) - self.heights[:n]
+        logs = np.log(np.maximum(self._twice(pomdp.predict, points), 1e-300))
+        slopes = -self._twice(pomdp.before_move, logs) - self.heights[:n]
         pull = (mass[:, None] * slopes - priced) / (mass + _INERTIA * mass.mean())[:, None]
         moved = points * np.exp(np.clip(rate * (pull - np.vecdot(pull, points)[:, None]), -rate, rate))
         return moved / moved.sum(axis=1, keepdims=True), mass

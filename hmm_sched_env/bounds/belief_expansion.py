@@ -9,7 +9,6 @@ import numpy as np
 
 from hmm_sched_env import belief
 from hmm_sched_env._numerics.jit import kernel
-from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.bounds.alpha_index import AlphaIndex, least, make_scratch
@@ -33,7 +32,7 @@ class _Candidates(NamedTuple):
 def first_points(pomdp: Pomdp) -> FloatArray:
     """Return the long-run law, and where each corner drifts to in a few steps."""
     transition = pomdp.model.transition
-    drifts = [pomdp.occupancy[None], transition, transition @ transition][: 3 if len(transition) <= 64 else 1]
+    drifts = [pomdp.typical_belief[None], transition, transition @ transition][: 3 if len(transition) <= 64 else 1]
     points = np.unique(np.concatenate(drifts), axis=0)
     return points[points.max(axis=1) < 1]
 
@@ -56,7 +55,7 @@ def next_points(
         shares = quota * pooled / scores[best].sum()
         found.append(beliefs[best[taken[shares > _NEGLIGIBLE]]])
         # A very high score means that the set lacks a whole trajectory, so simulate on from that successor.
-        depths = np.minimum(_STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * mdp.pomdp.model.mixing_time))
+        depths = np.minimum(_STRIDE ** np.minimum(shares, 40), min(_DEEPEST, 2 * mdp.pomdp.model.memory))
         for row in np.flatnonzero(depths >= 2):
             draws = rng.random(int(depths[row]))
             found.append(_follow(mdp.pomdp.tables, mdp.roots, mdp.policy, beliefs[best[taken[row]]], draws))
@@ -147,9 +146,9 @@ def _follow(tables: Tables, nearest: AlphaIndex, policy: IntArray, start: FloatA
     scratch = make_scratch(nearest, n)
     for step, draw in enumerate(draws):
         sensor = policy[least(nearest, np.sqrt(now[0]), scratch)[0]]
-        predicted = product(now, tables.transition)
+        predicted = belief.predict_all(tables, now)
         for branch in range(tables.first_branch[sensor], tables.first_branch[sensor + 1]):
-            draw -= belief.condition(predicted, 0, tables.likelihood, branch, now, 0)
+            draw -= belief.condition(predicted, tables.moves[branch], tables.likelihood, branch, now, 0)
             if draw < 0:
                 break
         if draw >= 0:  # Rounding left the draw past the last reading.

@@ -72,9 +72,12 @@ def upper_bound(
     return float(chances @ most + allowance + 1e-14 * np.abs(alphas).max())
 
 
-def float32_penalty(alphas: FloatArray, occupancy: FloatArray) -> float:
-    """Return the most that an agent loses a step by picking among non-negative `alphas` at a `float32` belief."""
-    return float(2.01 * _FLOAT32_ERROR * (alphas @ occupancy).min())
+def float32_penalty(alphas: FloatArray, occupancies: FloatArray) -> float:
+    """Return the most that an agent loses a step by picking among non-negative `alphas` at a `float32` belief.
+
+    Its long-run distribution of the state must be a mixture of the rows of `occupancies`.
+    """
+    return float(2.01 * _FLOAT32_ERROR * (alphas @ occupancies.T).max(axis=1).min())
 
 
 def rounding(magnitude: Any, tolerance_scale: float = 0.0) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env._support.limits import Allowance
-from hmm_sched_env.belief import Tables, condition
+from hmm_sched_env.belief import Tables, condition, count_moves, predict_all
 from hmm_sched_env.bounds import certificates
 from hmm_sched_env.bounds.alpha_index import AlphaIndex, build_index, least, least_for_each, make_scratch
 from hmm_sched_env.bounds.controller_graph import Layer, gather, reachable, restricted, scatter, sleep_loops
@@ -57,9 +57,7 @@ class ControllerSearch:
         self._alphas = np.zeros((1, pomdp.model.n_states))
         self._order = np.zeros(1, np.int64)  # of the alphas, with similar ones together
         self._most_readings = int(np.diff(pomdp.tables.first_branch).max())
-        self._node_work = (
-            4 * (pomdp.model.n_states + 8) * (self._most_readings + 4) + pomdp.tables.transition.values.size
-        )
+        self._node_work = 4 * (pomdp.model.n_states + 8) * (self._most_readings + 4) + pomdp.model.move_work
 
     def improve(
         self, points: FloatArray, order: IntArray, visits: FloatArray, allowed: BoolArray, depth: int, tolerance: float
@@ -88,7 +86,7 @@ class ControllerSearch:
             self._order = new_numbers[order[in_last[order]]]
         else:  # Keep alpha vectors for the unreached beliefs too, or no later controller could leave that class.
             backup = self._backup_through(graph, joints)
-            for _ in range(int(min(4 * self.pomdp.model.mixing_time, _LONGEST_ESCAPE)) // depth):
+            for _ in range(int(min(4 * self.pomdp.model.memory, _LONGEST_ESCAPE)) // depth):
                 self._alphas = backup(self._alphas - self._alphas.min())[-1]
             self._order = order
         return self._controller(np.concatenate(alphas), high)
@@ -135,13 +133,13 @@ class ControllerSearch:
     def _controller(self, alphas: FloatArray, high: float) -> Controller:
         alphas -= alphas.min(axis=0)
         sensors = np.concatenate([layer.sensors for layer in self.layers])
-        penalty = certificates.float32_penalty(alphas, self.pomdp.occupancy) if np.ptp(sensors) else 0.0
+        penalty = certificates.float32_penalty(alphas, self.pomdp.occupancies) if np.ptp(sensors) else 0.0
         return Controller(alphas, sensors, high + penalty)
 
     def _build(self, points: FloatArray, order: IntArray, allowed: BoolArray, depth: int) -> list[Layer]:
         """Back the alphas up into `depth` layers, after one backup that gives every point an alpha vector."""
         pomdp, count = self.pomdp, len(points)
-        predicted = pomdp.predict(points) + _SURPRISE / points.shape[1]
+        predicted = self._predictions(points)
         # An option is a point with one of its allowed sensors.
         option_points, option_sensors = np.nonzero(allowed)
         option_of = np.cumsum(allowed).reshape(allowed.shape) - 1
@@ -159,30 +157,40 @@ class ControllerSearch:
                 self._alphas = option_losses[option_of[layer.points, layer.sensors]] + self._onward(layer, self._alphas)
         # The first backup led to the old alphas. The last one takes its place, and so closes the ring.
         graph = [layers[-1], *layers[1:-1]]
-        self._wake(graph, index, predicted, step_losses)
+        self._wake(graph, index, points, predicted, step_losses)
         return graph
 
-    def _wake(self, graph: list[Layer], index: AlphaIndex, predicted: FloatArray, step_losses: FloatArray) -> None:
+    def _wake(
+        self, graph: list[Layer], index: AlphaIndex, points: FloatArray, predicted: FloatArray, step_losses: FloatArray
+    ) -> None:
         """A loop of sleeping nodes would never look again. Choose their successors at beliefs ever further ahead."""
-        tables, moves = self.pomdp.tables, self.pomdp.model.transition
-        is_sleep = np.diff(tables.first_branch) == 1
-        for _ in range(int(np.log2(self.pomdp.model.mixing_time)) + 3):
+        model, ahead = self.pomdp.model, points.copy()
+        is_sleep, moves = np.array([sensor.is_sleep for sensor in model.sensors]), model.transition
+        by_point = predicted.reshape(len(points), -1)
+        for _ in range(int(np.log2(model.memory)) + 3):
             stuck = sleep_loops(graph, is_sleep)
             if len(stuck) == 0:
                 break
-            predicted[stuck] = predicted[stuck] @ moves
+            ahead[stuck] = ahead[stuck] @ moves
+            by_point[stuck] = self._predictions(ahead[stuck]).reshape(len(stuck), -1)
             moves = markov_chain.power(moves, 2)
             self._allowance.spend(len(moves) ** 3 + _WORK_A_CALL * len(graph))
-            self._allowance.spend(_choose(tables, index, predicted, step_losses, stuck, graph[0]))
+            self._allowance.spend(_choose(self.pomdp.tables, index, predicted, step_losses, stuck, graph[0]))
+
+    def _predictions(self, points: FloatArray) -> FloatArray:
+        return predict_all(self.pomdp.tables, points)[:, : points.shape[1]] + _SURPRISE / points.shape[1]
 
     def _onward(self, layer: Layer, alphas: FloatArray) -> FloatArray:
         """Return the mean of the next node's alpha vector, from each node and state."""
-        return self.pomdp.before_move(gather(self.pomdp.tables, layer.sensors, layer.successors, alphas))
+        after_move = gather(self.pomdp.tables, layer.sensors, layer.successors, alphas)
+        return self.pomdp.before_move(after_move, layer.sensors)
 
     def _losses(self, sensors: IntArray, joint: FloatArray) -> FloatArray:
         """Return tangents above each node's step loss, touching it at the node's own distribution of the state."""
         pomdp, tables, n = self.pomdp, self.pomdp.tables, joint.shape[1]
-        predicted = pomdp.predict(joint / joint.sum(axis=1, keepdims=True)) + _SURPRISE / n
+        if not pomdp.has_uncertainty:
+            return np.broadcast_to(tables.costs[sensors], joint.shape)
+        predicted = pomdp.predict(joint / joint.sum(axis=1, keepdims=True), sensors) + _SURPRISE / n
         after_move = np.zeros(joint.shape)
         for sensor in np.unique(sensors):
             nodes = np.flatnonzero(sensors == sensor)
@@ -191,17 +199,18 @@ class ControllerSearch:
                 weighted = own * likelihood
                 total += likelihood * pomdp.tangents(weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300))
                 self._allowance.spend(pomdp.measure_work * len(nodes))
-            after_move[nodes] = total + tables.costs[sensor]
-        return pomdp.before_move(after_move)
+            after_move[nodes] = total
+        return pomdp.before_move(after_move, sensors) + tables.costs[sensors]
 
     def _joints(self, graph: list[Layer], guess: FloatArray) -> list[FloatArray]:
         """Return each layer's joint, after some damped passes from a guess at the last one's."""
         pomdp, joints = self.pomdp, [guess] * len(graph)
-        for _ in range(1 + int(np.clip(pomdp.model.mixing_time, *_FLOW_STEPS)) // len(graph)):
+        for _ in range(1 + int(np.clip(pomdp.model.memory, *_FLOW_STEPS)) // len(graph)):
             self._allowance.spend(self._pass_work(graph))
             before = joints[-1]
             for depth, layer in reversed(list(enumerate(graph))):
-                joints[depth - 1] = scatter(pomdp.tables, layer.sensors, layer.successors, pomdp.predict(joints[depth]))
+                predicted = pomdp.predict(joints[depth], layer.sensors)
+                joints[depth - 1] = scatter(pomdp.tables, layer.sensors, layer.successors, predicted)
             joints[-1] = _KEPT * before + _RENEWED * joints[-1]
         return joints
 
@@ -211,7 +220,7 @@ def _choose(
     tables: Tables, index: AlphaIndex, predicted: FloatArray, losses: FloatArray, points: IntArray, layer: Layer
 ) -> int:
     """Give each point the sensor and next alphas that are best at it, and return the work."""
-    n = predicted.shape[1]
+    n, n_moves = predicted.shape[1], count_moves(tables)
     scratch, successor = make_scratch(index, n), np.empty((1, n))
     picks = np.empty(layer.successors.shape[1], np.int64)  # for each reading, the lowest alpha vector after it
     for point in points:
@@ -222,8 +231,9 @@ def _choose(
                 continue
             first = tables.first_branch[sensor]
             n_readings = tables.first_branch[sensor + 1] - first
+            moved = point * n_moves + tables.moves[first]
             for reading in range(n_readings):
-                chance = condition(predicted, point, tables.likelihood, first + reading, successor, 0)
+                chance = condition(predicted, moved, tables.likelihood, first + reading, successor, 0)
                 picks[reading], value = least(index, successor[0], scratch)
                 total += chance * value
             if total < best:

@@ -44,16 +44,16 @@ class InterpolatedMdp:
         self.points = np.eye(pomdp.model.n_states)
         self.table = self._on_corners(self.points)
         self.values = np.zeros(len(self.points))
-        self.visits = pomdp.occupancy.copy()
+        self.visits = pomdp.typical_belief.copy()
         self._build_index()
         self._gain = 0.0
 
     def bound_from_corners(self) -> float:
         """Return the optimum of a policy that is told the last state. It has no values, so no scale can spoil it."""
-        occupancy = self.pomdp.occupancy
-        least = self.table.losses[: len(occupancy)].min(axis=1)
-        magnitude = occupancy @ np.abs(least) + 2 * self.pomdp.negative_part
-        return float(occupancy @ least) - certificates.rounding(100 * magnitude, self.pomdp.tolerance_scale)
+        occupancies = self.pomdp.occupancies
+        least = self.table.losses[: occupancies.shape[1]].min(axis=1)
+        magnitudes = occupancies @ np.abs(least) + 2 * self.pomdp.negative_part
+        return float((occupancies @ least - certificates.rounding(100 * magnitudes, self.pomdp.tolerance_scale)).min())
 
     def add(self, points: FloatArray, tolerance: float) -> None:
         """Add points, each with the value that a backup onto the old ones gives it."""
@@ -87,7 +87,7 @@ class InterpolatedMdp:
         self._gain = float(gain[classes >= 0].min())
         self.action_values = action_values(self.table, self.values)
         self.policy = self.action_values.argmin(axis=1)
-        steps = int(np.clip(self.pomdp.model.mixing_time, *_VISIT_STEPS))
+        steps = int(np.clip(self.pomdp.model.memory, *_VISIT_STEPS))
         self._allowance.charge(steps * sweep_work / len(self.pomdp.tables.costs))
         self.visits = _visit(self.table, self.policy, self.visits, steps)
         return low
@@ -111,7 +111,7 @@ class InterpolatedMdp:
 
     def _refine(self, columns: Columns, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float) -> None:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
-            predicted = self.pomdp.predict(self.points[part])
+            predicted = belief.predict_all(self.pomdp.tables, self.points[part])
             work = _refine(
                 self.pomdp.tables,
                 self.table,
@@ -131,7 +131,7 @@ class InterpolatedMdp:
         first_slot = np.cumsum([0, *np.count_nonzero(tables.likelihood, axis=1)])
         shape = len(points), len(tables.likelihood)
         table = MdpTable(
-            np.tile(tables.costs, (len(points), 1)),
+            belief.costs_at(tables, points, 0, len(tables.costs)),
             np.empty(shape),
             np.zeros(shape, np.int32),
             np.zeros((len(points), first_slot[-1]), np.uint32),
@@ -217,7 +217,7 @@ def _refine(
 
     Each point starts from the weights of its guide: itself, or a neighbour if it is new.
     """
-    n = predicted.shape[1]
+    n, n_moves = tables.likelihood.shape[1], belief.count_moves(tables)
     tableau = make_tableau(n, len(columns.pricing.ids) // BUCKET)
     scratch = make_scratch(columns.pricing, n + 1)
     successor = np.empty((1, n))
@@ -232,8 +232,9 @@ def _refine(
             first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
             # A sensor that is far from the best needs only a rough bound, to stay ruled out.
             slack = (tolerance + (guide_choices[sensor] - guide_choices[guide_choices.argmin()]) / 3) / (last - first)
+            moved = row * n_moves + tables.moves[first]
             for branch in range(first, last):
-                chance = belief.condition(predicted, row, tables.likelihood, branch, successor, 0)
+                chance = belief.condition(predicted, moved, tables.likelihood, branch, successor, 0)
                 if chance * unit > slack:
                     slots = slice(table.first_slot[branch], table.first_slot[branch + 1])
                     table.counts[point, branch] = best_mixture(

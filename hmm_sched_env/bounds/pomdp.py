@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hmm_sched_env._numerics.sparse_product import cut_into_panels, product
+from hmm_sched_env import belief
+from hmm_sched_env._numerics.sparse_product import product_by, side_by_side
 from hmm_sched_env._support.arrays import FloatArray, IntArray
 from hmm_sched_env.bounds import certificates
-from hmm_sched_env.model.objective import Objective, tolerance_scale
+from hmm_sched_env.model.objective import NO_UNCERTAINTY, Objective, tolerance_scale
 from hmm_sched_env.model.sensor_model import SensorModel
 
 
@@ -21,7 +22,10 @@ class Pomdp:
         projections: The function of z is the sum, over these stochastic matrices A, of the objective at z A.
 
     Attributes:
-        unit: The objective's range over that of the entropy, for the search's tolerances.
+        unit: What is at stake in a step over the range of the entropy, for the search's tolerances.
+        occupancies: Every policy's long-run distribution of the state is a mixture of these rows.
+        typical_belief: The long-run distribution under sensors that are picked at random.
+        state_classes: Each state's closed class, or -1 if it cannot recur. `class_chances` has the chance of each.
         negative_part: A bound on the negative terms of a step's loss, against which the others may cancel.
         least_rounding: The allowance for rounding in the least loss that a step can have at a belief.
     """
@@ -33,23 +37,20 @@ class Pomdp:
         self.tables = model.tables._replace(objective=self._objective.kernel)
         self._projections = np.array(projections)
         self.has_own_objective = objective is None and not len(projections)
-        self._backward = cut_into_panels(model.transition.T)
-        terms = max(1, len(projections))
-        least, most = self._objective.range
-        self.least_loss = float(model.costs.min()) + terms * least
-        self.negative_part = max(0.0, -float(model.costs.min())) + terms * max(0.0, -least)
-        self.tolerance_scale = tolerance_scale(most - least)
+        self._backward = side_by_side([move.T for move in model.moves])
+        terms, (least, most) = max(1, len(projections)), self._objective.range
+        costs = self.tables.costs[:, model.can_recur] if model.has_state_costs else self.tables.costs
+        self.least_loss = float(costs.min()) + terms * least
+        self.negative_part = max(0.0, -float(costs.min())) + terms * max(0.0, -least)
+        self.tolerance_scale = tolerance_scale(most - least + model.cost_at_stake)
         self.least_rounding = certificates.rounding(
-            abs(model.costs.min()) + terms * max(abs(least), abs(most)), self.tolerance_scale
+            np.abs(costs.min(axis=0)).max() + terms * max(abs(least), abs(most)), self.tolerance_scale
         )
-        self.unit = (most - least) / math.log(max(2, self._objective.n_states)) or 1.0
+        self.unit = (most - least) / math.log(max(2, self._objective.n_states)) + model.cost_at_stake / 2 or 1.0
         self.measure_work = 100 * terms * self._objective.n_states  # for one belief
-        ending = model.long_run
-        self.occupancy = ending.occupancy
-        labels = np.flatnonzero(ending.chance)
-        self.class_chances = ending.chance[labels]
-        # Each state's place among the closed classes that the start can reach, or -1.
-        self.state_classes = np.where(np.isin(ending.label, labels), np.searchsorted(labels, ending.label), -1)
+        self.has_uncertainty = self._objective.formula != NO_UNCERTAINTY
+        self.typical_belief = model.at_random.occupancy
+        self.occupancies, self.state_classes, self.class_chances = _long_runs(model)
 
     def measure(self, beliefs: FloatArray) -> FloatArray:
         if not len(self._projections):
@@ -64,18 +65,28 @@ class Pomdp:
             [self._objective.tangents(guesses @ projection) @ projection.T for projection in self._projections], axis=0
         )
 
-    def predict(self, laws: FloatArray) -> FloatArray:
-        """Return each row after one move of the chain."""
-        return np.ascontiguousarray(product(laws, self.tables.transition)[:, : laws.shape[1]])
+    def predict(self, laws: FloatArray, sensors: IntArray) -> FloatArray:
+        """Return each row after its sensor's move."""
+        return np.ascontiguousarray(belief.predict(self.tables, laws, sensors)[:, : laws.shape[1]])
 
-    def before_move(self, alphas: FloatArray) -> FloatArray:
-        """Return the mean of each row one move on, from each state."""
-        return product(alphas, self._backward)[:, : alphas.shape[1]]
+    def before_move(self, alphas: FloatArray, sensors: IntArray) -> FloatArray:
+        """Return the mean of each row after its sensor's move, from each state."""
+        return product_by(alphas, self._backward, self.model.move_of[sensors])[:, : alphas.shape[1]]
 
     def classes_of(self, beliefs: FloatArray) -> IntArray:
         """Return the closed class that holds all of each belief, or -1."""
         lowest = np.where(beliefs > 0, self.state_classes, len(self.class_chances)).min(axis=1)
         return np.where(lowest == np.where(beliefs > 0, self.state_classes, -1).max(axis=1), lowest, -1)
+
+
+def _long_runs(model: SensorModel) -> tuple[FloatArray, IntArray, FloatArray]:
+    """Return a POMDP's `occupancies`, `state_classes` and `class_chances`."""
+    if model.is_controlled:  # Where the chain ends is up to the policy, so all its endings are bounded as one.
+        return np.eye(model.n_states)[model.can_recur], np.where(model.can_recur, 0, -1), np.ones(1)
+    ending = model.long_run
+    labels = np.flatnonzero(ending.chance)
+    classes = np.where(np.isin(ending.label, labels), np.searchsorted(labels, ending.label), -1)
+    return ending.occupancy[None], classes, ending.chance[labels]
 
 
 def chunks(rows: IntArray, size: int) -> Iterator[IntArray]:

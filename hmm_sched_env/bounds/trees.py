@@ -100,7 +100,7 @@ class Forest:
     def next_anchors(self, count: int) -> Anchors:
         """Return anchors for a larger forest, placed where this one's policy will be split."""
         pomdp, points, tables = self._pomdp, self.anchors.points, self._pomdp.tables
-        n_sensors, is_sleep = len(tables.costs), np.diff(tables.first_branch) == 1
+        n_sensors, is_sleep = len(tables.costs), np.array([sensor.is_sleep for sensor in pomdp.model.sensors])
         policy = (belief.expected_loss(tables, points, 0, n_sensors) + self.values).argmin(axis=1)
         nearest = build_index(-np.sqrt(points), similar_together(np.sqrt(points)))  # in the Hellinger distance
 
@@ -118,7 +118,8 @@ class Forest:
                 explores = rng.random(len(rows)) < _EXPLORATION
                 sensors = np.where(explores, rng.integers(n_sensors, size=len(rows)), sensors)
                 self._allowance.spend(len(rows) * (1000 + points.size / 8))
-                beliefs[rows] = _after_a_reading(tables, pomdp.predict(beliefs[rows]), sensors, rng.random(len(rows)))
+                predicted = pomdp.predict(beliefs[rows], sensors)
+                beliefs[rows] = _after_a_reading(tables, predicted, sensors, rng.random(len(rows)))
             return beliefs
 
         typical_splits = self.nodes.beliefs[resampled(self._leaf_flows(1), 2 * count, np.random.default_rng(0))]
@@ -163,8 +164,9 @@ class Forest:
 
     def _expand(self, parents: IntArray, sensors: IntArray) -> None:
         nodes, tables, first = self.nodes, self._pomdp.tables, self.size
-        predicted = self._pomdp.predict(nodes.beliefs[parents])
-        self.size = tree_nodes.add_children(tables, nodes, first, parents, sensors.astype(np.int64), predicted)
+        sensors = sensors.astype(np.int64)
+        predicted = self._pomdp.predict(nodes.beliefs[parents], sensors)
+        self.size = tree_nodes.add_children(tables, nodes, first, parents, sensors, predicted)
         new = slice(first, self.size)
         self._allowance.charge((self.size - first) * len(tables.likelihood) * self._pomdp.measure_work / 8)
         nodes.losses[new] = belief.expected_loss(tables, nodes.beliefs[new], 0, len(tables.costs))
@@ -177,7 +179,7 @@ def tree_bounds(pomdp: Pomdp, tolerance: float, allowance: Allowance) -> Iterato
     n_states = pomdp.model.n_states
     nodes_an_anchor = max(_NODES_AN_ANCHOR, 4 * len(pomdp.tables.likelihood))
     most_anchors = _MOST_BYTES / tree_nodes.bytes_a_node(n_states, pomdp.model.n_sensors) / nodes_an_anchor
-    anchors = Anchors(pomdp, np.vstack([np.eye(n_states), pomdp.occupancy]), error=1e-3)
+    anchors = Anchors(pomdp, np.vstack([np.eye(n_states), pomdp.typical_belief]), error=1e-3)
     n_anchors, forest = _FIRST_ANCHORS * n_states, None
     while True:
         seconds_before = allowance.seconds

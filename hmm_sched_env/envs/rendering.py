@@ -31,7 +31,9 @@ def render(mode: str | None, simulator: Simulator, row: int, sensor: int | None)
     if sensor is not None:
         used = model.sensors[sensor]
         caption = f"{used.name} read {used.readings[reading] if used.readings else reading}"
-    caption = printable(f"{caption}, {model.objective} {float(model.uncertainty(belief)):.3f}")
+    if model.objective != "cost":
+        caption += f", {model.objective} {float(model.uncertainty(belief)):.3f}"
+    caption = printable(caption)
     if mode == "ansi":
         return _text(model, belief, state, caption)
     from hmm_sched_env.envs.pictures import picture

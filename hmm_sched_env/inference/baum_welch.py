@@ -16,7 +16,7 @@ from hmm_sched_env.inference.initial_model import initial_model, state_indices
 from hmm_sched_env.inference.readings import CodedLog, make_log
 from hmm_sched_env.model.sensor import Sensor
 from hmm_sched_env.model.sensor_model import SensorModel
-from hmm_sched_env.tasks.loading import ModelSource, load_model
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 
 _TRIAL_ITERATIONS, _FINALISTS = 25, 2
 
@@ -88,7 +88,7 @@ def fit(
     tol = as_number(tol, "tol", least=0)
     max_iterations = as_count(max_iterations, "max_iterations", least=0)
     restarts = as_count(restarts, "restarts")
-    initial = None if initial is None else load_model(initial)
+    initial = None if initial is None else load_uncontrolled(initial, "fit")
     shape = initial_model(readings, n_states, labels, initial)
     prior = _Prior(1.0, 1 / shape.n_states, 1.0) if given is None else _Prior(given, given, given)
     log = make_log(shape, readings, lengths)

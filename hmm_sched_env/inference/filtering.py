@@ -14,7 +14,7 @@ from hmm_sched_env.inference.forward_backward import Counts, Hmm
 from hmm_sched_env.inference.log_space import ImpossibleReading, log_backward, log_forward, log_panels, logs_of
 from hmm_sched_env.inference.readings import CodedLog, RowError, make_log
 from hmm_sched_env.model.sensor_model import SensorModel
-from hmm_sched_env.tasks.loading import ModelSource, load_model
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 
 MAX_TABLE_ENTRIES = 2**30
 _WORK_A_CALL = 2e9  # multiplications, so that Ctrl-C is noticed between calls
@@ -30,7 +30,7 @@ def filter_beliefs(model: ModelSource, readings: Any, *, lengths: ArrayLike | No
             sensor also takes a flat sequence.
         lengths: The rows in each separate run. Every run begins at `model.start`.
     """
-    model = load_model(model)
+    model = load_uncontrolled(model, "inference on arrays")
     log = make_log(model, readings, lengths)
     beliefs = new_table(len(log.readings), model.n_states)
     with naming_the_reading(model):
@@ -43,7 +43,7 @@ def filter_beliefs(model: ModelSource, readings: Any, *, lengths: ArrayLike | No
 
 def smooth_beliefs(model: ModelSource, readings: Any, *, lengths: ArrayLike | None = None) -> FloatArray:
     """Return the law of the state at each step given the whole run. It takes what `filter_beliefs` takes."""
-    model = load_model(model)
+    model = load_uncontrolled(model, "inference on arrays")
     log = make_log(model, readings, lengths)
     beliefs = new_table(len(log.readings), model.n_states)
     with naming_the_reading(model):
@@ -53,7 +53,7 @@ def smooth_beliefs(model: ModelSource, readings: Any, *, lengths: ArrayLike | No
 
 def log_likelihood(model: ModelSource, readings: Any, *, lengths: ArrayLike | None = None) -> float:
     """Return the log probability of the readings, in nats. It takes what `filter_beliefs` takes."""
-    model = load_model(model)
+    model = load_uncontrolled(model, "inference on arrays")
     log = make_log(model, readings, lengths)
     with naming_the_reading(model):
         return forward(Hmm.of_model(model), log, np.empty((0, model.n_states)))[0]

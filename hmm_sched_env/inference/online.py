@@ -27,29 +27,31 @@ class OnlineFilter:
         self.model = model
         self.beliefs = model.start[None].copy()
         self.log_belief: FloatArray | None = None
-        self._hmm = forward_backward.Hmm.of_model(model)
+        by_move = [forward_backward.Hmm.of(model.start, move, model.tables.likelihood) for move in model.moves]
+        self._hmms = [by_move[move] for move in model.move_of]
         self._first_branch = model.tables.first_branch.tolist()
         self._branch = np.zeros(1, np.int64)
         self._log = CodedLog(np.broadcast_to(self._branch, (1, 1)), np.zeros(1, np.int64), np.array([0, 1]))
         self._none = np.empty((0, model.n_states))
-        self._forward = unchecked(forward_backward.forward, self._hmm, self._log, 0, 1, self.beliefs, self._none)
+        self._forward = unchecked(forward_backward.forward, by_move[0], self._log, 0, 1, self.beliefs, self._none)
 
     def advance(self, sensor: int, reading: int | None) -> None:
         """Move the chain and take in a valid reading, if any. An impossible one is refused and changes nothing."""
         branch = NOT_READ if reading is None else self._first_branch[sensor] + reading
-        if self.log_belief is None and not self._hmm.is_extreme:
+        hmm = self._hmms[sensor]
+        if self.log_belief is None and not hmm.is_extreme:
             self._branch[0] = branch
             after = self.beliefs.copy()
-            if self._forward(self._hmm, self._log, 0, 1, after, self._none) < np.inf:  # not NaN
+            if self._forward(hmm, self._log, 0, 1, after, self._none) < np.inf:  # not NaN
                 self.beliefs = after
                 return
-        after = log_product(self._in_logs(), log_panels(self._hmm.onward))
-        if branch != NOT_READ and log_condition(after, logs_of(self._hmm.likelihood[branch])) == -np.inf:
+        after = log_product(self._in_logs(), log_panels(hmm.onward))
+        if branch != NOT_READ and log_condition(after, logs_of(hmm.likelihood[branch])) == -np.inf:
             raise ValueError(self.model.impossible(branch))
         self._adopt(after)
 
     def skip(self, steps: int) -> None:
-        """Move the chain `steps` times, in time that grows with their logarithm."""
+        """Move the chain `steps` times by the model's own transition, in time that grows with their logarithm."""
         moves = logs_of(markov_chain.power(self.model.transition, steps))
         self._adopt(np.logaddexp.reduce(self._in_logs()[:, None] + moves, axis=0))
 

@@ -13,7 +13,7 @@ from hmm_sched_env._support.progress import working
 from hmm_sched_env.inference.filtering import check_table, log_likelihood
 from hmm_sched_env.inference.log_space import log_panels, logs_of
 from hmm_sched_env.inference.readings import CodedLog, make_log
-from hmm_sched_env.tasks.loading import ModelSource, load_model
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 
 
 class _LogProbabilities(NamedTuple):
@@ -27,7 +27,7 @@ class _LogProbabilities(NamedTuple):
 
 def viterbi(model: ModelSource, readings: Any, *, lengths: ArrayLike | None = None) -> IntArray:
     """Return the likeliest sequence of states, as indices. It takes what `filter_beliefs` takes."""
-    model = load_model(model)
+    model = load_uncontrolled(model, "inference on arrays")
     log = make_log(model, readings, lengths)
     check_table(len(log.readings), model.n_states)
     tables = _LogProbabilities(

@@ -8,7 +8,7 @@ from hmm_sched_env.bounds.bracket import Bracket
 from hmm_sched_env.bounds.pomdp import Pomdp
 from hmm_sched_env.model.objective import Entropy, entropy
 from hmm_sched_env.model.sensor_model import SensorModel
-from hmm_sched_env.tasks.loading import ModelSource, load_model
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 
 _WORK = 2e10  # about 4 s
 
@@ -20,7 +20,7 @@ def entropy_rate(
 
     The search stops at a bracket `tol` wide, after `seconds`, or by default after about 4 s of work.
     """
-    model = load_model(model)
+    model = load_uncontrolled(model, "an entropy rate")
     matrix = model.sensors[model.index_of(sensor)].matrix
     return _average_entropy(model, matrix, model.transition @ matrix, tol, seconds)
 
@@ -32,7 +32,7 @@ def estimation_entropy(
 
     It stops as `entropy_rate` does.
     """
-    model = load_model(model)
+    model = load_uncontrolled(model, "an entropy rate")
     return _average_entropy(model, model.sensors[model.index_of(sensor)].matrix, model.transition, tol, seconds)
 
 

@@ -11,7 +11,7 @@ from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env._support.progress import working
 from hmm_sched_env.model.objective import entropy
-from hmm_sched_env.tasks.loading import ModelSource, load_model
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 
 MAX_ENTRIES = 2**30
 _BLOCK_ENTRIES = 2**15
@@ -41,7 +41,7 @@ def entropy_terms(
         sensor: The sensor that reads every step.
         first: The law of the first state that is read, Rezaeian's ν. By default, `model.start` after one move.
     """
-    model = load_model(model)
+    model = load_uncontrolled(model, "an entropy rate")
     matrix = model.sensors[model.index_of(sensor)].matrix
     n = model.n_states
     count = as_count(count, "count")

@@ -41,6 +41,7 @@ class Fleet(Record):
     """
 
     noun = "fleet"
+    is_controlled = has_state_costs = False
 
     kinds: tuple[SensorModel, ...]
     kind_of: IntArray
@@ -61,6 +62,8 @@ class Fleet(Record):
         description: str | None = None,
     ) -> None:
         kinds, kind_of = _distinct(members)
+        for kind in kinds:
+            kind.check_is_plain("a member of a fleet")
         count = len(members)
         self.__dict__.update(
             kinds=kinds,
@@ -140,6 +143,10 @@ class Fleet(Record):
     @cached_property
     def mixing_time(self) -> float:
         return max(kind.mixing_time for kind in self.kinds)
+
+    @property
+    def memory(self) -> float:
+        return self.mixing_time
 
     @cached_property
     def period(self) -> int:

@@ -1,6 +1,7 @@
 """The long run of a finite Markov chain, periodic and reducible ones included."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -149,3 +150,24 @@ def _decay_time(transition: FloatArray, steps: int) -> float:
         moves /= moves.sum(axis=1, keepdims=True)
         steps *= 2
     return _SLOWEST
+
+
+def end_components(moves: Sequence[FloatArray], start: FloatArray) -> IntArray:
+    """Label each state with its maximal end component (de Alfaro, 1997), or -1 if it is in none that `start` reaches.
+
+    An end component is a set of states that some choice of moves never leaves, and keeps connected. Whatever the
+    policy, a run ends up in one.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    edges = np.array([move > 0 for move in moves])
+    any_move = csr_array(edges.any(axis=0))
+    is_reached = np.isfinite(csgraph.dijkstra(any_move, indices=np.flatnonzero(start), unweighted=True, min_only=True))
+    may_stay = np.tile(is_reached, (len(edges), 1))  # moves by states
+    while True:
+        graph = csr_array((edges & may_stay[..., None]).any(axis=0))
+        labels = csgraph.connected_components(graph, connection="strong")[1]
+        leaves = may_stay & (edges & (labels[:, None] != labels)).any(axis=2)
+        if not leaves.any():
+            return np.where(may_stay.any(axis=0), labels, -1)
+        may_stay &= ~leaves

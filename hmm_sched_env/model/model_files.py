@@ -26,7 +26,7 @@ Matrix = Annotated[list[Vector], Field(fail_fast=True), _as_list]
 
 
 _TYPES: dict[str, Any] = {"text": str, "number": StrictFloat, "names": list[str], "vector": Vector, "matrix": Matrix}
-_TYPES["objective"] = Any  # The objective checks itself.
+_TYPES["objective"] = _TYPES["number or vector"] = Any  # These check themselves.
 
 
 def _schema(record: type[Record], **first: Any) -> type[BaseModel]:

@@ -16,7 +16,7 @@ from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, read_
 from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_floats, as_names, check_size, listed, quoted
 
-_ENTROPY, _ERROR, VARIANCE, _DECISION = range(4)
+_ENTROPY, _ERROR, VARIANCE, _DECISION, NO_UNCERTAINTY = range(5)
 _NO_MATRIX = cut_into_panels(np.ones((1, 1)))
 _FLOOR = 1e-14  # under a probability, so that a tangent of the entropy is finite
 _SMALL_RANGE = 0.1  # Under this, tolerances shrink with an objective's range.
@@ -99,6 +99,8 @@ def apply_formula(formula: int, seen: FloatArray, columns: int) -> FloatArray:
         return entropy(seen)
     if formula == _ERROR:
         return error_rate(seen)
+    if formula == NO_UNCERTAINTY:
+        return np.zeros(len(seen))
     out = np.empty(len(seen))
     for row in range(len(seen)):
         out[row] = seen[row, 0]
@@ -307,6 +309,21 @@ class Decision(Objective):
         return self._seen(beliefs).argmin(axis=1)
 
 
+class Cost(Objective):
+    """No uncertainty term: the loss is the cost alone."""
+
+    formula = NO_UNCERTAINTY
+    range = 0.0, 0.0
+    greatest_risk = 0.0
+    is_piecewise_linear = True
+
+    def magnitude(self, beliefs: FloatArray) -> FloatArray:
+        return np.zeros(len(beliefs))
+
+    def tangents(self, beliefs: FloatArray) -> FloatArray:
+        return np.zeros(beliefs.shape)
+
+
 def make_objective(source: Any, transition: FloatArray, states: Sequence[str]) -> Objective:
     """Return the objective that a name or a mapping describes, for a model with this chain."""
     source = source.source if isinstance(source, Objective) else source
@@ -318,6 +335,7 @@ def make_objective(source: Any, transition: FloatArray, states: Sequence[str]) -
     make, required, optional = _MEASURES[name]
     if not set(required) <= set(keys) <= {*required, *optional}:
         takes = [f"{verb} {listed(names)}" for verb, names in [("needs", required), ("may have", optional)] if names]
+        takes = takes or ["has no other key"]
         raise ValueError(
             f"objective {quoted(name)} is a mapping that {' and '.join(takes)}, but it has {listed(keys) or 'none'}"
         )
@@ -363,6 +381,12 @@ def _of_decisions(
     )
 
 
+def _of_cost(name: str, transition: FloatArray, states: Sequence[str]) -> tuple[Objective, dict[str, Any]]:
+    objective = Cost(len(states), None)
+    objective.decisions = tuple(states)
+    return objective, {}
+
+
 def _as_table(given: Any, key: str, dimensions: int, states: Sequence[str]) -> FloatArray:
     table = as_floats(given, f"objective, {key}")
     if table.ndim != dimensions or len(table) != len(states) or table.size == 0:
@@ -383,4 +407,5 @@ _MEASURES: dict[str, tuple[Any, list[str], list[str]]] = {  # each maker, with i
     "error": (_of_chances, [], ["groups"]),
     "variance": (_of_values, ["values"], []),
     "decision": (_of_decisions, ["loss"], ["decisions"]),
+    "cost": (_of_cost, [], []),
 }

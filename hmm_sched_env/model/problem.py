@@ -60,6 +60,17 @@ class Problem(Protocol):
         """Each sensor's index among its member's."""
 
     @property
+    def is_controlled(self) -> bool:
+        """Whether an action can move a chain. If so, `mixing_time`, `period`, `has_one_ending` and `at_limit` raise."""
+
+    @property
+    def has_state_costs(self) -> bool: ...
+
+    @property
+    def memory(self) -> float:
+        """Roughly how many steps an action matters for."""
+
+    @property
     def mixing_time(self) -> float: ...
 
     @property

@@ -26,8 +26,7 @@ class Record:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(own, getattr(other, key)) if isinstance(own, np.ndarray) else own == getattr(other, key)
-            for key, own in self.arguments().items()
+            _are_equal(own, getattr(other, key)) for key, own in self.arguments().items()
         )
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
@@ -41,3 +40,8 @@ class Record:
         for value in state.values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    has_array = isinstance(one, np.ndarray) or isinstance(other, np.ndarray)
+    return np.array_equal(one, other) if has_array else one == other

@@ -1,4 +1,4 @@
-"""One way of looking at the hidden state."""
+"""One action: a way of looking at the hidden state, which may also move it."""
 
 import bisect
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.arrays import FloatArray, read_only
 from hmm_sched_env._support.checks import (
     as_floats,
     as_laws,
@@ -24,38 +24,42 @@ from hmm_sched_env.model.record import Record, entry
 
 @dataclass(frozen=True, init=False, eq=False)
 class Sensor(Record):
-    """An observation matrix and the cost of one use. A sensor with a single reading is "sleep".
+    """An observation matrix and the cost of one use. A sensor with a single reading and no `transition` is "sleep".
 
     Args:
         matrix: The chance of each reading in each state, states by readings.
         name: What tables, logs and errors call it. A model names an unnamed sensor `sensor-<index>`.
-        cost: Added to the loss of each step that uses it, in the objective's unit.
+        cost: Added to the loss of each step that uses it, in the objective's unit. It is one number, or one for each
+            state before the move, whose mean under the belief is then charged.
+        transition: Takes the place of the model's on the steps that use it. The reading is of the state after it.
         readings: A name for each reading.
         edges: Rising values that cut a measurement into readings. A value on an edge falls in the bin above.
     """
 
     name: str | None = entry("text")
-    cost: float = entry("number", affects_loss=True)
+    cost: Any = entry("number or vector", affects_loss=True)
     readings: tuple[str, ...] | None = entry("names")
     edges: tuple[float, ...] | None = entry("vector")
     matrix: FloatArray = entry("matrix", affects_loss=True)
+    transition: FloatArray | None = entry("matrix", affects_loss=True)
 
     def __init__(
         self,
         matrix: ArrayLike,
         *,
         name: str | None = None,
-        cost: float = 0.0,
+        cost: ArrayLike = 0.0,
+        transition: ArrayLike | None = None,
         readings: Sequence[str] | None = None,
         edges: ArrayLike | None = None,
     ) -> None:
         place = "sensor" if name is None else f"sensor {quoted(name)}"
-        laws = as_laws(as_matrix(matrix, place), place)
-        laws.flags.writeable = False
+        laws = read_only(as_laws(as_matrix(matrix, place), place))
         self.__dict__.update(
             matrix=laws,
             name=None if name is None else str(name),
-            cost=as_number(cost, f"{place}, cost"),
+            cost=_as_cost(cost, len(laws), f"{place}, cost"),
+            transition=None if transition is None else _as_transition(transition, len(laws), f"{place}, transition"),
             readings=None if readings is None else as_names(readings, laws.shape[1], f"{place}, readings"),
             edges=None if edges is None else _as_edges(edges, laws.shape[1], f"{place}, edges"),
         )
@@ -65,8 +69,13 @@ class Sensor(Record):
         return self.matrix.shape[1]
 
     @property
-    def is_sleep(self) -> bool:
+    def is_blind(self) -> bool:
+        """Whether it has a single reading, so that there is nothing to read."""
         return self.n_readings == 1
+
+    @property
+    def is_sleep(self) -> bool:
+        return self.is_blind and self.transition is None
 
     def index_of(self, reading: int | str) -> int:
         """Return the index of a reading that is given by name or by index."""
@@ -96,7 +105,28 @@ class Sensor(Record):
         return Sensor(**self.arguments() | changes)
 
     def __hash__(self) -> int:
-        return hash((self.name, self.cost))
+        return hash((self.name, self.matrix.shape))
+
+
+def _as_cost(cost: Any, n_states: int, place: str) -> float | FloatArray:
+    """Return a number, unless the cost differs between states."""
+    if isinstance(cost, str) or not np.iterable(cost):
+        return as_number(cost, place)
+    values = as_floats(cost, place)
+    if values.shape != (n_states,):
+        raise ValueError(
+            f"{place} has shape {values.shape}; it must be one number, or one for each of {n_states} states"
+        )
+    for state in np.flatnonzero(~(np.abs(values) < 1e300))[:1]:
+        raise ValueError(f"{place}, entry {state} is {values[state]}; it must be a finite number")
+    return read_only(values) if np.ptp(values) else float(values[0])
+
+
+def _as_transition(transition: ArrayLike, n_states: int, place: str) -> FloatArray:
+    moves = as_matrix(transition, place)
+    if moves.shape != (n_states, n_states):
+        raise ValueError(f"{place} is {len(moves)} by {moves.shape[1]}; it must be {n_states} by {n_states}")
+    return read_only(as_laws(moves, place))
 
 
 def _as_edges(edges: ArrayLike, n_readings: int, place: str) -> tuple[float, ...]:

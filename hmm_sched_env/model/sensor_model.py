@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env import belief as bayes
 from hmm_sched_env._numerics.sampling import Sampler, make_sampler
-from hmm_sched_env._numerics.sparse_product import cut_into_panels
-from hmm_sched_env._support.arrays import FloatArray, IntArray, aligned, read_only
+from hmm_sched_env._numerics.sparse_product import side_by_side
+from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, aligned, read_only
 from hmm_sched_env._support.checks import (
     as_floats,
     as_indices,
@@ -43,13 +43,17 @@ class Outcomes(NamedTuple):
 class SensorModel(Record):
     """A hidden Markov chain and the sensors that can look at it. A model never changes.
 
+    It is *controlled* if some sensor has a transition of its own. The chain's long run then depends on the policy, so
+    the properties that describe it, such as `occupancy` and `mixing_time`, raise a `ValueError`.
+
     Args:
         transition: The chance of each move, from the row's state to the column's.
         sensors: `Sensor`s or bare matrices.
-        start: The belief before the first move. By default, the long-run law from a uniform start.
+        start: The belief before the first move. By default, the long-run law from a uniform start. A controlled model
+            needs one.
         states: A name for each state.
-        objective: `"entropy"` of the belief, `"estimation_entropy"` (that of its prediction) or `"error"`; or a
-            mapping, for those over groups of states, for the variance of a value, or for a loss matrix.
+        objective: `"entropy"` of the belief, `"estimation_entropy"` (that of its prediction), `"error"`, or `"cost"`
+            for no uncertainty term; or a mapping, for groups of states, the variance of a value, or a loss matrix.
         name: A title for tables and plots.
         description: Free text.
         step_seconds: The real time that one step stands for.
@@ -93,7 +97,7 @@ class SensorModel(Record):
         names = names or tuple(map(str, range(n)))
         self.__dict__.update(
             transition=moves,
-            sensors=_as_sensors(sensors, n),
+            sensors=tuple(_without_transition(each, moves) for each in _as_sensors(sensors, n)),
             states=names,
             objective=make_objective(objective, moves, names),
             name=name,
@@ -101,7 +105,11 @@ class SensorModel(Record):
             step_seconds=step_seconds,
             missing=tuple(dict.fromkeys(map(str, [missing] if isinstance(missing, str) else missing or ()))) or None,
         )
+        if self.objective.name == "estimation_entropy":
+            self.check_is_uncontrolled("estimation_entropy")
         if start is None:
+            if self.is_controlled:
+                raise ValueError(f"start is missing; {self._what_controls}, so there is no long run to start from")
             start = _default_start(moves)
         self.__dict__["start"] = self.as_beliefs(start, "start")
         if self.start.ndim != 1:
@@ -118,7 +126,34 @@ class SensorModel(Record):
 
     @cached_property
     def costs(self) -> FloatArray:
-        return read_only(np.array([sensor.cost for sensor in self.sensors]))
+        """The cost of each sensor or, if some sensor's depends on the state, sensors by states."""
+        return read_only(np.array(np.broadcast_arrays(*(sensor.cost for sensor in self.sensors))))
+
+    @property
+    def has_state_costs(self) -> bool:
+        return self.costs.ndim == 2
+
+    @cached_property
+    def is_controlled(self) -> bool:
+        """Whether some sensor moves the chain otherwise than `transition` does."""
+        return any(sensor.transition is not None for sensor in self.sensors)
+
+    @cached_property
+    def transitions(self) -> tuple[FloatArray, ...]:
+        """The transition under each sensor."""
+        return tuple(self.transition if each.transition is None else each.transition for each in self.sensors)
+
+    @property
+    def moves(self) -> list[FloatArray]:
+        """The distinct matrices among `transitions`."""
+        return [self.transitions[sensor] for sensor in np.unique(self.move_of, return_index=True)[1]]
+
+    @cached_property
+    def move_of(self) -> IntArray:
+        """Each sensor's index into `moves`."""
+        places: dict[bytes | None, int] = {}
+        keys = (None if each.transition is None else each.transition.tobytes() for each in self.sensors)
+        return read_only(np.array([places.setdefault(key, len(places)) for key in keys]))
 
     @cached_property
     def sensor_names(self) -> tuple[str, ...]:
@@ -126,9 +161,9 @@ class SensorModel(Record):
 
     @cached_property
     def sleep(self) -> int | None:
-        """The index of the cheapest sensor with a single reading, if there is one."""
+        """The index of the cheapest sensor that neither reads nor moves anything, if there is one."""
         sleeps = [index for index, sensor in enumerate(self.sensors) if sensor.is_sleep]
-        return min(sleeps, key=lambda index: self.sensors[index].cost, default=None)
+        return min(sleeps, key=lambda index: np.mean(self.sensors[index].cost), default=None)
 
     @cached_property
     def active_sensors(self) -> tuple[int, ...]:
@@ -148,6 +183,7 @@ class SensorModel(Record):
     @cached_property
     def long_run(self) -> markov_chain.LongRun:
         """The chain's closed classes, and the chance of each from `start`."""
+        self.check_is_uncontrolled("the chain's own long run")
         return markov_chain.long_run(self.transition, self.start)
 
     @cached_property
@@ -175,7 +211,61 @@ class SensorModel(Record):
     @cached_property
     def mixing_time(self) -> float:
         """Roughly how many steps the chain remembers."""
+        self.check_is_uncontrolled("mixing_time")
         return markov_chain.mixing_time(self.transition)
+
+    @cached_property
+    def memory(self) -> float:
+        """Roughly how many steps an action matters for. It sizes searches, and unlike `mixing_time` proves nothing."""
+        return max(self.left_alone.mixing_time, self.at_random.mixing_time)
+
+    @cached_property
+    def left_alone(self) -> "SensorModel":
+        """The model in which no sensor moves the chain."""
+        return self._moving_by(self.transition, self.start) if self.is_controlled else self
+
+    @cached_property
+    def at_random(self) -> "SensorModel":
+        """The model whose chain moves as this one's does under sensors that are picked at random."""
+        return self._moving_by(sum(self.transitions) / self.n_sensors, self.start) if self.is_controlled else self
+
+    def under(self, occupation: FloatArray) -> "SensorModel":
+        """Return the model whose chain moves as this one's did under a policy, and starts where that left it.
+
+        Args:
+            occupation: How often each sensor was used in each state. In a state that was never met, the sensors
+                are taken to be used as they were overall.
+        """
+        if not self.is_controlled:
+            return self
+        visits = occupation.sum(axis=0)
+        uses = np.where(visits > 0, occupation, occupation.sum(axis=1, keepdims=True))
+        shares = uses / uses.sum(axis=0)
+        mixed = sum(own[:, None] * transition for own, transition in zip(shares, self.transitions, strict=True))
+        return self._moving_by(mixed, visits / visits.sum())
+
+    @cached_property
+    def end_components(self) -> IntArray:
+        """For each state, the label of the largest set in which some policy can keep the chain, or -1 for none."""
+        return markov_chain.end_components(self.moves, self.start)
+
+    @cached_property
+    def can_recur(self) -> BoolArray:
+        """The states in which some policy spends a share of an unending run."""
+        return self.end_components >= 0 if self.is_controlled else self.occupancy > 0
+
+    def check_is_uncontrolled(self, job: str) -> None:
+        if self.is_controlled:
+            raise ValueError(f"{job} needs a chain that no action moves, but {self._what_controls}")
+
+    def check_is_plain(self, job: str) -> None:
+        """Refuse a controlled model, and costs by state."""
+        self.check_is_uncontrolled(job)
+        for sensor in self.sensors:
+            if np.ndim(sensor.cost):
+                raise ValueError(
+                    f"{job} needs one cost for each sensor, but {quoted(sensor.name)} has one for each state"
+                )
 
     @property
     def kinds(self) -> tuple["SensorModel", ...]:
@@ -204,31 +294,48 @@ class SensorModel(Record):
     @cached_property
     def long_run_objective(self) -> Objective:
         """An objective that gives each policy the same average loss, and whose range no transient state widens."""
-        is_recurrent = self.occupancy > 0
-        return self.objective if is_recurrent.all() else self.objective.confined_to(is_recurrent)
+        return self.objective if self.can_recur.all() else self.objective.confined_to(self.can_recur)
 
     @cached_property
     def tolerance_scale(self) -> float:
         least, most = self.long_run_objective.range
-        return tolerance_scale(most - least)
+        return tolerance_scale(most - least + self.cost_at_stake)
+
+    @cached_property
+    def cost_at_stake(self) -> float:
+        """How far apart the states' own costs are or, where costs are all that there is, the sensors'."""
+        costs = self._recurring_costs
+        spread = np.ptp(costs, axis=1).min() or np.ptp(costs.min(axis=0))
+        return float(spread or (0.0 if np.ptp(self.member_ranges) else np.ptp(costs)))
+
+    @property
+    def certain_losses(self) -> FloatArray:
+        """The objective's mean after each sensor's move from each state, if every state were seen."""
+        at_corners = self.objective.value(np.eye(self.n_states))
+        return np.array([transition @ at_corners for transition in self.transitions])
 
     @property
     def cost_range(self) -> tuple[float, float]:
-        return float(self.costs.min()), float(self.costs.max())
+        return float(self._recurring_costs.min()), float(self._recurring_costs.max())
 
     def mean_cost(self, sensor_share: FloatArray) -> Any:
-        """Return the cost of a step, from the share of steps on which each sensor is used."""
+        """Return the cost of a step from the share of steps on each sensor, if no cost depends on the state."""
         return sensor_share @ self.costs
 
     @cached_property
     def loss_range(self) -> tuple[float, float]:
         """The least and the greatest loss that a step can have in the long run."""
-        least, most = self.long_run_objective.range
-        return float(self.costs.min()) + least, float(self.costs.max()) + most
+        (least, most), (least_cost, most_cost) = self.long_run_objective.range, self.cost_range
+        return least_cost + least, most_cost + most
 
     @property
     def step_nanoseconds(self) -> float:
-        return 200 + 3 * self.n_states + self.tables.transition.values.size / 20
+        return 200 + 3 * self.n_states + self.move_work / 20
+
+    @cached_property
+    def move_work(self) -> int:
+        """The multiplications that one belief takes through one move."""
+        return self.tables.transition.values.size // len(self.moves)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -243,36 +350,40 @@ class SensorModel(Record):
     @cached_property
     def tables(self) -> Tables:
         """The model as compiled code reads it."""
+        readings = [sensor.n_readings for sensor in self.sensors]
         return Tables(
-            transition=cut_into_panels(self.transition),
+            transition=side_by_side(self.moves),
+            moves=np.repeat(self.move_of, readings),
             likelihood=aligned(np.concatenate([sensor.matrix.T for sensor in self.sensors])),
-            first_branch=np.cumsum([0, *(sensor.n_readings for sensor in self.sensors)]),
-            costs=self.costs.copy(),
+            first_branch=np.cumsum([0, *readings]),
+            costs=self.costs.reshape(self.n_sensors, -1).copy(),
             objective=self.objective.kernel,
         )
 
     @cached_property
     def sampler(self) -> Sampler:
-        """What the simulator draws from: the transition's rows, then each sensor's, then the start."""
-        return make_sampler([self.transition, *(sensor.matrix for sensor in self.sensors), self.start[None]])
+        """What the simulator draws from: each move's rows, then each sensor's, then the start."""
+        return make_sampler([*self.moves, *(sensor.matrix for sensor in self.sensors), self.start[None]])
 
-    def replace(self, *, costs: ArrayLike | None = None, **changes: Any) -> "SensorModel":
-        """Return a copy with new `costs`, one for each sensor, or with any of the constructor's arguments changed.
+    def replace(self, *, costs: Any = None, **changes: Any) -> "SensorModel":
+        """Return a copy with new `costs`, or with any of the constructor's arguments changed.
 
-        A `start` that was the default stays the default, under a new transition too.
+        `costs` has a number or a list for each sensor. A `start` that was the default stays the default, under a new
+        transition too, unless the model is controlled.
         """
         arguments = self.arguments() | changes
+        sensors = arguments["sensors"] = _as_sensors(arguments["sensors"], len(arguments["transition"]))
         inherits_start = "transition" in changes and "start" not in changes
-        if inherits_start and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
+        may_be_default = inherits_start and all(sensor.transition is None for sensor in sensors)
+        if may_be_default and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
             arguments["start"] = None
         if costs is not None:
-            values = as_floats(costs, "costs")
-            sensors = _as_sensors(arguments["sensors"], len(arguments["transition"]))
-            if values.shape != (len(sensors),):
-                raise ValueError(f"costs has {values.size} values; it needs {len(sensors)}, one for each sensor")
+            values = list(costs) if np.iterable(costs) else [costs]
+            if len(values) != len(sensors):
+                raise ValueError(f"costs has {len(values)} values; it needs {len(sensors)}, one for each sensor")
             arguments["sensors"] = [each.replace(cost=cost) for each, cost in zip(sensors, values, strict=True)]
         changed = SensorModel(**arguments)
-        if "transition" not in changes:
+        if "transition" not in changes and not changed.is_controlled:
             known = ("period", "mixing_time") if "start" in changes else ("period", "mixing_time", "long_run", "limit")
             vars(changed).update({key: vars(self)[key] for key in known if key in vars(self)})
         return changed
@@ -342,6 +453,19 @@ class SensorModel(Record):
         name = quoted(sensor.readings[reading]) if sensor.readings else reading
         return f"reading {name} of sensor {quoted(sensor.name)} is impossible under the model, given what came before"
 
+    @property
+    def _what_controls(self) -> str:
+        name = next(sensor.name for sensor in self.sensors if sensor.transition is not None)
+        return f"sensor {quoted(name)} has a transition of its own"
+
+    @property
+    def _recurring_costs(self) -> FloatArray:
+        return self.costs[:, self.can_recur] if self.has_state_costs else self.costs[:, None]
+
+    def _moving_by(self, transition: ArrayLike, start: FloatArray) -> "SensorModel":
+        sensors = [sensor.replace(transition=None) for sensor in self.sensors]
+        return self.replace(transition=transition, start=start, sensors=sensors)
+
     def _branches(self, sensor: Any, reading: Any) -> IntArray:
         first = self.tables.first_branch
         if np.ndim(sensor) == 0:
@@ -364,8 +488,20 @@ def _arrays_of(value: Any) -> list[FloatArray]:
         return value.parameters
     if isinstance(value, np.ndarray):
         return [value]
-    columns = [[getattr(sensor, key) for sensor in value] for key in Sensor.loss_fields()]
-    return [array for column in columns for array in (column if np.ndim(column[0]) else [np.array(column)])]
+    arrays = []
+    for key in Sensor.loss_fields():
+        column = [getattr(sensor, key) for sensor in value]
+        if any(map(np.ndim, column)):
+            arrays += [np.atleast_1d(() if each is None else each) for each in column]
+        elif column[0] is not None:
+            arrays.append(np.array(column))
+    return arrays
+
+
+def _without_transition(sensor: Sensor, transition: FloatArray) -> Sensor:
+    """Return the sensor with no transition of its own, if that is the model's."""
+    is_the_same = sensor.transition is not None and np.allclose(sensor.transition, transition, rtol=1e-13, atol=0)
+    return sensor.replace(transition=None) if is_the_same else sensor
 
 
 def _default_start(transition: FloatArray) -> FloatArray:
@@ -384,7 +520,7 @@ def _as_sensors(given: Sequence[Sensor | ArrayLike], n_states: int) -> tuple[Sen
                 f"sensor {quoted(sensor.name)} has {len(sensor.matrix)} rows; "
                 f"it needs {n_states}, one for each state{hint}"
             )
-        entries += sensor.matrix.size
+        entries += sensor.matrix.size + (0 if sensor.transition is None else sensor.transition.size)
         check_size(n_states, entries)
         sensors.append(sensor)
     if not sensors:

@@ -66,6 +66,11 @@ class Simulator:
         stepping.draw_starts(self._arrays.sampler, self.streams, self.hidden, rows)
         return self.observe()
 
+    def place(self, beliefs: FloatArray, rng: np.random.Generator) -> None:
+        """Give each run a belief, and a hidden state that is drawn from it."""
+        self.beliefs[:] = beliefs
+        self.states[:] = rng.multinomial(1, beliefs).argmax(axis=1)
+
     def observe(self) -> Observation:
         return self.beliefs.astype(np.float32)
 
@@ -101,7 +106,7 @@ class Simulator:
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)
         self._advance = unchecked(stepping.advance, self._arrays, *examples, 0, 0)
         self._all_below = unchecked(stepping.all_below, examples[0], 0)
-        nanoseconds = self.count * (6 + 2 * model.n_states + model.tables.transition.values.size // 24)
+        nanoseconds = self.count * (6 + 2 * model.n_states + model.move_work // 24)
         most_parts = 1 if self.threads == 1 else 8 * self.threads
         self._parts = max(1, min(most_parts, self.count // 6, nanoseconds // _NANOSECONDS_FOR_A_THREAD))
 

@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._numerics.sampling import Sampler, draw, next_bits
-from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
-from hmm_sched_env.belief import Tables, condition
+from hmm_sched_env.belief import Tables, condition, count_moves, move_of, predict, step_cost
 from hmm_sched_env.model.objective import measure
 
 STATE_AND_READING = np.dtype([("state", np.uint32), ("reading", np.uint32)])
@@ -19,7 +18,7 @@ class SimulatorArrays(NamedTuple):
     """Everything that a step reads and writes."""
 
     tables: Tables
-    sampler: Sampler  # the transition's rows, then each sensor's, then the start
+    sampler: Sampler  # each move's rows, then each sensor's, then the start
     streams: NDArray[np.uint64]  # (runs,)
     hidden: NDArray[np.void]  # (runs,) of type STATE_AND_READING
     beliefs: FloatArray  # (runs, states)
@@ -47,16 +46,18 @@ def advance(
         rows = beliefs[top:bottom]
         runs = hidden[top:bottom]
         chosen = sensors[top:bottom]
-        _draw_steps(sampler, n, chosen, streams[top:bottom], runs, bits)
-        predicted = product(rows, tables.transition)
+        paid = rewards[top:bottom]
+        _draw_steps(tables, sampler, chosen, streams[top:bottom], runs, bits)
+        for row in range(len(rows)):
+            paid[row] = -step_cost(tables, rows, row, np.uint64(chosen[row]))
+        predicted = predict(tables, rows, chosen)
         if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
             _condition_rows(tables, predicted, chosen, runs, rows)
         else:
             _condition_rows(tables, predicted, chosen, runs, rows)
         after = measure(tables.objective, rows)
-        paid = rewards[top:bottom]
         for row in range(len(rows)):
-            paid[row] = -after[row] - tables.costs[np.uint64(chosen[row])]
+            paid[row] -= after[row]
         exact = rows.reshape(rows.size)
         shown = observations[top:bottom].reshape(rows.size)
         for i in range(rows.size):
@@ -65,16 +66,24 @@ def advance(
 
 @inlined
 def _draw_steps(
-    sampler: Sampler, n: int, sensors: IntArray, streams: NDArray[np.uint64], hidden: NDArray[np.void], bits: np.ndarray
+    tables: Tables,
+    sampler: Sampler,
+    sensors: IntArray,
+    streams: NDArray[np.uint64],
+    hidden: NDArray[np.void],
+    bits: np.ndarray,
 ) -> None:
     """Move each chain and draw its reading, in short loops, so that the processor overlaps many runs."""
+    n, n_moves = tables.likelihood.shape[1], count_moves(tables)
     for row in range(len(streams)):
         stream, bits[0, row] = next_bits(streams[row])
         streams[row], bits[1, row] = next_bits(stream)
     for row in range(len(streams)):
-        hidden[row]["state"] = draw(sampler, np.uint64(hidden[row]["state"]), bits[0, row])
+        move = move_of(tables, np.uint64(sensors[row])) if n_moves > 1 else 0
+        hidden[row]["state"] = draw(sampler, np.uint64(move * n + hidden[row]["state"]), bits[0, row])
     for row in range(len(streams)):
-        hidden[row]["reading"] = draw(sampler, np.uint64((sensors[row] + 1) * n + hidden[row]["state"]), bits[1, row])
+        law = np.uint64((n_moves + sensors[row]) * n + hidden[row]["state"])
+        hidden[row]["reading"] = draw(sampler, law, bits[1, row])
 
 
 @inlined

@@ -150,17 +150,23 @@ class AssumedSimulator(Simulator):
         self.shown[slice(None) if mask is None else mask] = self.assumed.start
         return super().reset(seed, mask)
 
+    def place(self, beliefs: FloatArray, rng: np.random.Generator) -> None:
+        super().place(beliefs, rng)
+        self.shown[:] = beliefs
+
     def observe(self) -> Observation:
         return self.shown.astype(np.float32)
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
+        costs = belief.step_costs(self.model.tables, self.beliefs, sensors)
         _, expected = super().step(sensors)
         self.shown = self._filtered(self.shown, self.model.tables.first_branch[sensors] + self.readings)
-        self.realised = -self._risk(self.beliefs, self.shown) - self.model.costs[sensors]
+        self.realised = -self._risk(self.beliefs, self.shown) - costs
         return self.shown.astype(np.float32), expected if self.reward == "expected" else self.realised
 
     def _expected_rewards(self, sensors: IntArray) -> FloatArray:
-        tables, losses = self.model.tables, self.model.costs[sensors]
+        tables = self.model.tables
+        losses = belief.step_costs(tables, self.beliefs, sensors)
         for sensor in np.unique(sensors):
             runs, (first, last) = np.flatnonzero(sensors == sensor), tables.first_branch[sensor : sensor + 2]
             chances, after = belief.outcomes(tables, self.beliefs[runs], first, last)

@@ -10,7 +10,7 @@ from hmm_sched_env._support.files import blaming
 from hmm_sched_env.model.fleet import Fleet
 from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.model.sensor_model import SensorModel
-from hmm_sched_env.tasks import animal, channels, fixed, fleets, radar
+from hmm_sched_env.tasks import animal, channels, controlled, fixed, fleets, radar
 from hmm_sched_env.tasks.parts import Layout
 from hmm_sched_env.tasks.two_state import two_state_model
 
@@ -27,6 +27,11 @@ TASKS: dict[str, Callable[..., SensorModel]] = {
     "radar-ring": radar.radar_ring,
     "animal-grid": animal.animal_grid,
     "channels-6": partial(channels.radio_channels, channels=6),
+    "leak-alarm": controlled.leak_alarm,
+    "machine-repair": controlled.machine_repair,
+    "standby-pumps": controlled.standby_pumps,
+    "weld-crack": controlled.weld_crack,
+    "solar-camera": controlled.solar_camera,
 }
 FLEETS: dict[str, Callable[..., Fleet]] = {
     "fleet-channels": fleets.channels,
@@ -44,7 +49,7 @@ def fleet_names() -> list[str]:
 
 
 def task_names() -> list[str]:
-    """Return the names that `load_model` and the command line take, smallest model first."""
+    """Return the names that `load_model` and the command line take. The controlled tasks come last."""
     return list(TASKS)
 
 

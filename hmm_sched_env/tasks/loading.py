@@ -1,13 +1,14 @@
 """Getting a model or a fleet from wherever the user has it, and saving one. pydantic is slow to import, so it waits."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hmm_sched_env._support.checks import listed, quoted
 from hmm_sched_env._support.files import SIZE_LIMITS, PathLike, blaming, read_document
 from hmm_sched_env._support.progress import working
+from hmm_sched_env.model import products
 from hmm_sched_env.model.fleet import Fleet
 from hmm_sched_env.model.problem import Problem
 from hmm_sched_env.model.sensor_model import SensorModel
@@ -24,6 +25,13 @@ def load_model(source: ProblemSource, **task_parameters: Any) -> SensorModel:
     """
     if not isinstance(model := _load(source, task_parameters, takes_fleets=False), SensorModel):
         raise ValueError("this takes a single model, not a fleet; give it one of fleet.members")
+    return model
+
+
+def load_uncontrolled(source: ProblemSource, job: str) -> SensorModel:
+    """Return the model for a job that needs the chain to move alike whatever is done. `job` names it in the refusal."""
+    model = load_model(source)
+    model.check_is_uncontrolled(job)
     return model
 
 
@@ -44,12 +52,34 @@ def load_problem(source: ProblemSource, **task_parameters: Any) -> Problem:
     return _load(source, task_parameters, takes_fleets=True)
 
 
+def with_switching_cost(model: ModelSource, cost: float) -> SensorModel:
+    """Return the model that also charges `cost` whenever the sensor, sleep included, differs from the last one.
+
+    The first step is free. The result is a controlled model, whose objective still measures the first chain.
+    """
+    return products.switching(load_model(model), cost)
+
+
+def with_battery(model: ModelSource, capacity: int, energy: Sequence[int], harvest: float) -> SensorModel:
+    """Return the model whose sensors run on a battery. It starts full, and each reading comes with its level.
+
+    The result is a controlled model, whose objective still measures the first chain.
+
+    Args:
+        model: One that has a sleep sensor.
+        capacity: The units of energy that the battery holds.
+        energy: The units that each sensor takes. One that lacks them gets sleep's cost, move and reading.
+        harvest: The chance of gaining a unit at the end of each step.
+    """
+    return products.battery(load_model(model), capacity, energy, harvest)
+
+
 def save_model(model: ModelSource, path: PathLike) -> None:
     """Write `model` to a `.json` or `.yaml` file, atomically. Loading it gives an equal model."""
     from hmm_sched_env.model.model_files import model_to_data, write_document
 
     model = load_model(model)
-    write_document(model_to_data(model), model.transition.size + model.tables.likelihood.size, path)
+    write_document(model_to_data(model), len(model.moves) * model.transition.size + model.tables.likelihood.size, path)
 
 
 def save_fleet(fleet: ProblemSource, path: PathLike) -> None:

@@ -19,7 +19,7 @@ def sleep(n_states: int) -> Sensor:
     return Sensor(np.ones((n_states, 1)), name="sleep", readings=["none"])
 
 
-def detector(name: str, cost: float, readings: Sequence[str], second: ArrayLike) -> Sensor:
+def detector(name: str, cost: ArrayLike, readings: Sequence[str], second: ArrayLike) -> Sensor:
     """Return a sensor with two readings, from the chance of the second in each state."""
     chance = np.asarray(second, dtype=float)
     return Sensor(np.column_stack([1 - chance, chance]), name=name, cost=cost, readings=readings)

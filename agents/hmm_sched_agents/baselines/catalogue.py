@@ -5,8 +5,10 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from hmm_sched_agents.agent import Agent
-from hmm_sched_agents.baselines.tuning import greedy_settings, timer_settings
+from hmm_sched_agents.baselines.tuning import greedy_settings, looking_sensors, periodic_settings, timer_settings
 from hmm_sched_agents.policies.schedules import FixedAgent
 from hmm_sched_agents.two_state.theory import is_special
 from hmm_sched_env import SensorModel, load_model
@@ -43,7 +45,16 @@ class Baseline:
 
 
 def _has_costs(model: SensorModel) -> bool:
-    return len(set(model.costs)) > 1
+    """Whether there are costs to weigh against an uncertainty."""
+    return bool(np.ptp(model.costs, axis=0).any()) and model.objective != "cost"
+
+
+def _has_actions(model: SensorModel) -> bool:
+    return model.is_controlled or model.has_state_costs
+
+
+def _can_look_and_act(model: SensorModel) -> bool:
+    return _has_actions(model) and bool(looking_sensors(model))
 
 
 def _can_sleep(model: SensorModel) -> bool:
@@ -56,6 +67,8 @@ BASELINES = {
     "greedy": Baseline("policies.greedy:GreedyAgent"),
     "tuned-greedy": Baseline("baselines.tuning:tuned_greedy", _has_costs, greedy_settings),
     "timer": Baseline("baselines.tuning:best_timer", _can_sleep, timer_settings),
+    "qmdp": Baseline("policies.qmdp:qmdp", _has_actions),
+    "periodic-qmdp": Baseline("baselines.tuning:periodic_qmdp", _can_look_and_act, periodic_settings),
     "threshold-0.5": Baseline("two_state.optimal_threshold:threshold_at_half", is_special),
     "eq114": Baseline("two_state.eq114:Eq114Agent", is_special),
     "best-threshold": Baseline("two_state.optimal_threshold:optimal_threshold", is_special, lambda model: []),

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
 from hmm_sched_agents.binding import bind
 from hmm_sched_agents.evaluation.cycles import certify_cycle
 from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.racing import pick_best
 from hmm_sched_agents.evaluation.runs import TUNING_SEED, evaluation_seed
 from hmm_sched_agents.policies.greedy import GreedyAgent
+from hmm_sched_agents.policies.qmdp import PeriodicAgent, qmdp
 from hmm_sched_agents.policies.schedules import AlternatingAgent
 from hmm_sched_env import SensorModel, load_model
 from hmm_sched_env._support.checks import as_count
@@ -33,8 +36,21 @@ def timer_settings(model: SensorModel) -> list[AlternatingAgent]:
     return [timer(model, sensor, period) for period in periods for sensor in model.active_sensors]
 
 
+def periodic_settings(model: SensorModel) -> list[PeriodicAgent]:
+    """Return QMDP with a look by each sensor, at periods that double."""
+    periods, otherwise = [2**k for k in range(_longest_period(model).bit_length())], qmdp(model)
+    return [PeriodicAgent(sensor, period, otherwise) for period in periods for sensor in looking_sensors(model)]
+
+
+def looking_sensors(model: SensorModel) -> list[int]:
+    """Return the sensors that tell something and leave the chain alone. Where only idling does that, all that tell."""
+    telling = [index for index, sensor in enumerate(model.sensors) if np.ptp(sensor.matrix, axis=0).any()]
+    harmless = [index for index, sensor in enumerate(model.sensors) if sensor.transition is None]
+    return (len(harmless) > 1 and [index for index in telling if index in harmless]) or telling
+
+
 def _longest_period(model: SensorModel) -> int:
-    return int(min(_LONGEST_PERIOD, 16 * model.mixing_time))
+    return int(min(_LONGEST_PERIOD, 16 * model.memory))
 
 
 def tuned_greedy(model: ModelSource, *, seconds: float | None = None) -> GreedyAgent:
@@ -66,9 +82,21 @@ def best_timer(model: ModelSource, *, seconds: float | None = None) -> Alternati
     return timer(model, sensor, period)
 
 
-def _allowance(model: SensorModel, seconds: float | None) -> Allowance:
+def periodic_qmdp(model: ModelSource, *, seconds: float | None = None) -> PeriodicAgent:
+    """Return the best rule that looks with one sensor every k steps, and otherwise acts as QMDP does."""
+    model = load_model(model)
+    if not looking_sensors(model):
+        raise ValueError("a periodic look needs a sensor whose readings depend on the state")
+    with working("Tuning a periodic look"):
+        allowance = _allowance(model, seconds, races=2)
+        rough = pick_best(model, periodic_settings(model), allowance.part(0.5))
+        periods = np.unique(np.geomspace(0.6 * rough.period, 1.7 * rough.period, 8).round().astype(int))
+        return pick_best(model, [PeriodicAgent(rough.sensor, each, rough.otherwise) for each in periods], allowance)
+
+
+def _allowance(model: SensorModel, seconds: float | None, races: int = 1) -> Allowance:
     work = _STEPS_WANTED * bind(model, GreedyAgent(model)).step_nanoseconds * WORK_A_SECOND / 1e9
-    return Allowance(min(max(_TUNING_WORK, work), 10 * _TUNING_WORK), seconds)
+    return Allowance(races * min(max(_TUNING_WORK, work), 10 * _TUNING_WORK), seconds)
 
 
 def _loss_of(model: SensorModel, agent: AlternatingAgent) -> float:

@@ -75,7 +75,7 @@ def export_c(
     """Return the scheduler's model and agent as a C99 header, and write it to `path` if that is given.
 
     Args:
-        scheduler: Of a plan, a cycle or timer, a threshold, greedy, or an agent from `solve`.
+        scheduler: Of a plan, a cycle or timer, a threshold, greedy, QMDP, or an agent from `solve`.
         path: The header file.
         name: The prefix of every C name.
         max_bytes: The most that the tables may take. Alpha vectors are dropped to fit.
@@ -87,7 +87,8 @@ def export_c(
         raise ValueError(f"name is {quoted(name)}; it must be a C identifier that starts with a letter, such as node")
     if _TAKEN_NAMES.fullmatch(name):
         raise ValueError(f"name is {quoted(name)}, whose C names the standard headers have taken; try my_{name}")
-    if max(model.transition.size, model.tables.likelihood.size) > _LARGEST_INDEX or model.mixing_time > _SLOWEST:
+    entries = max(len(model.moves) * model.transition.size, model.tables.likelihood.size)
+    if entries > _LARGEST_INDEX or model.memory > _SLOWEST:
         raise ValueError(
             f"export takes tables of {_LARGEST_INDEX:,} entries and a mixing time of {_SLOWEST:,.0f} at most"
         )
@@ -118,7 +119,7 @@ def export_c(
 def _visited_beliefs(binding: Binding) -> FloatArray:
     runs, samples = start_runs(binding, _PRUNING_RUNS, selection_seed()), []
     for _ in range(_PRUNING_SAMPLES):
-        for _ in range(int(np.clip(binding.problem.mixing_time / 2, 1, 200))):
+        for _ in range(int(np.clip(binding.problem.memory / 2, 1, 200))):
             runs.choose()
             runs.advance()
         samples.append(runs.beliefs.copy())
@@ -131,7 +132,7 @@ def _functions(model: SensorModel, agent: Any, name: str = "agent") -> Functions
     if form is None or (form.has_state and name != "agent"):
         raise ValueError(
             f"{getattr(agent, '__name__', type(agent).__name__)} cannot be exported; plans, cycles, timers, "
-            "thresholds, greedy and the solver's alpha vectors can"
+            "thresholds, greedy, QMDP and the solver's alpha vectors can"
         )
     functions: Functions = {}
     for part_name, part in form.parts.items():
@@ -160,7 +161,7 @@ def _render(name: str, model: SensorModel, functions: Functions, tables: Tables,
     (form, agent), objective = functions["agent"], model.objective
     legend = [("States", model.states), ("Sensors", model.sensor_names), ("Decisions", objective.decisions)]
     legend += [(f"Readings of {sensor.name}", sensor.readings) for sensor in model.sensors]
-    scaled, missing = c_objective(objective), []
+    scaled, missing = c_objective(model), []
     for value in model.missing or ():
         with contextlib.suppress(ValueError):  # A word never reaches C.
             missing.append(float(value))
@@ -175,6 +176,7 @@ def _render(name: str, model: SensorModel, functions: Functions, tables: Tables,
         outer_rule=form.rule,
         rules={name: (form.rule, agent) for name, (form, agent) in functions.items()},
         tables=tables,
+        sleeps=[index for index, sensor in enumerate(model.sensors) if sensor.is_sleep],
         cap=cap,
         most_credit=cap and float(cap.credit[0] + _STEPS_SAVED * abs(cap.income)),
         least_debt=form.rule == "plan" and -MOST_SAVED * HORIZON * agent.budget,

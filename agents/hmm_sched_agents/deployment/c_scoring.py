@@ -43,7 +43,7 @@ def score_header(binding: Binding, own_loss: Evaluation) -> Evaluation:
 def _chooses_alike(binding: Binding) -> bool:
     model = binding.model
     runs, header = start_runs(binding, _TRIAL_RUNS, selection_seed()), _Runs(binding, _TRIAL_RUNS, selection_seed())
-    steps = int(max(_MIXING_TIMES * model.mixing_time, _TRIAL_STEPS[0]))
+    steps = int(max(_MIXING_TIMES * model.memory, _TRIAL_STEPS[0]))
     uses, differences, looks = np.zeros(model.n_sensors), 0, list(model.active_sensors)
     for step in range(steps):
         if step >= _TRIAL_STEPS[1] and uses[looks].sum() >= _FEW_LOOKS:
@@ -76,7 +76,7 @@ class _Runs:
 
     def __init__(self, binding: Binding, count: int, seed: np.random.SeedSequence, cap: Cap | None = None) -> None:
         self._tables = {key: table.astype(np.float32) for key, table in filter_tables(binding.model).items()}
-        self._beliefs = np.tile(self._tables["start"], (count, 1))
+        self._beliefs, self._moves = np.tile(self._tables["start"], (count, 1)), binding.model.tables.moves
         self._driver, self._overruled = Driver(binding, seed), binding.ability(CountsOverrides)
         self._cap, self._credits = cap, np.full(count, cap.credit[0] if cap else 0.0)
 
@@ -93,7 +93,9 @@ class _Runs:
         return sensors
 
     def observe(self, branches: IntArray) -> None:
-        predicted = _floored((self._beliefs[:, :, None] * self._tables["transition"]).sum(axis=1))
+        transitions = self._tables["transition"]
+        own = transitions[self._moves[branches]] if len(transitions) > 1 else transitions
+        predicted = _floored((self._beliefs[:, :, None] * own).sum(axis=1))
         joint = predicted * self._tables["likelihood"][branches]
         chances = joint.cumsum(axis=1)[:, -1:]
         self._beliefs = _floored(np.divide(joint, chances, out=self._beliefs, where=chances > 0))

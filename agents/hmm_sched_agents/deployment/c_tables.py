@@ -10,7 +10,7 @@ from hmm_sched_agents.budget import Cap
 from hmm_sched_env import SensorModel
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.checks import quoted
-from hmm_sched_env.model.objective import Decision, Entropy, Error, Objective, Variance
+from hmm_sched_env.model.objective import Cost, Decision, Entropy, Error, Variance
 
 FAINTEST = 1e-18  # the least chance of a possible event; its square is still a normal `float`
 _FLOAT = np.finfo(np.float32)
@@ -30,7 +30,10 @@ class CObjective(NamedTuple):
     offset: float = 0.0
 
 
-def c_objective(objective: Objective) -> CObjective:
+def c_objective(model: SensorModel) -> CObjective:
+    objective = model.objective
+    if type(objective) is Cost:
+        return CObjective({}, loss_unit=2.0 ** _exponent_for(model.costs))
     if type(objective) in (Entropy, Error):
         return CObjective({} if objective.projection is None else {"projection": objective.projection})
     if type(objective) is Decision:
@@ -59,14 +62,16 @@ def _c_variance(values: FloatArray) -> CObjective:
 
 
 def filter_tables(model: SensorModel) -> Tables:
-    laws = {"start": model.start, "transition": model.transition, "likelihood": model.tables.likelihood}
+    laws = {"start": model.start, "transition": np.array(model.moves), "likelihood": model.tables.likelihood}
     return {key: np.where(law > 0, np.maximum(law, FAINTEST), 0) for key, law in laws.items()}
 
 
 def header_tables(model: SensorModel, forms: list[CForm], cap: Cap | None) -> Tables:
     """Return all of a header's constant tables, flat."""
-    objective = c_objective(model.objective)
+    objective = c_objective(model)
     tables = filter_tables(model) | {"first_branch": model.tables.first_branch} | objective.tables | _edges(model)
+    if len(model.moves) > 1:
+        tables["moves"] = model.move_of
     if cap:
         tables |= {"costs": model.costs, "fallbacks": cap.fallbacks}
     for form in forms:

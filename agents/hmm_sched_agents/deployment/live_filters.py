@@ -51,7 +51,7 @@ class ModelFilter:
         used = chosen if sensor is None else self._model.index_of(sensor)
         reading = as_reading(self._model, used, given)
         self._filter.advance(used, reading)
-        has_failed = reading is None and not self._model.sensors[used].is_sleep
+        has_failed = reading is None and not self._model.sensors[used].is_blind
         if self._readings is not None:
             self._push(self._readings, None if has_failed else used, reading or 0)
         return used, has_failed

@@ -22,7 +22,7 @@ def indexed(model: SensorModel, sensor: int, index: int) -> int:
 
 def measured(model: SensorModel, sensor: int, value: Any) -> int | None:
     used = model.sensors[sensor]
-    return None if used.is_sleep or _is_missing(model, value) else used.bin_of(value)
+    return None if used.is_blind or _is_missing(model, value) else used.bin_of(value)
 
 
 def _is_missing(model: SensorModel, value: Any) -> bool:

@@ -18,6 +18,7 @@ from hmm_sched_env._support.checks import as_count
 from hmm_sched_env._support.estimate import check_order
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env._support.progress import working
+from hmm_sched_env.belief import step_costs
 from hmm_sched_env.tasks.loading import ModelSource
 
 _PROOF_WORK = 1e10
@@ -86,11 +87,11 @@ def evaluate_binding(
         if certificate and certificate.width <= narrow:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(binding) // 4
         simulation = simulate_any(binding, streams, steps, allowance)
-    simulated = Evaluation.of(problem, simulation.loss, simulation.sensor_share)
+    simulated = Evaluation.of(problem, simulation.loss, simulation.sensor_share, simulation.cost.value)
     if certificate and (proven is None or certificate.width < proven.width):
         if certificate.width > narrow:  # The agent is seldom near the middle of a wide bracket.
             certificate = replace(certificate, value=min(max(simulated.value, certificate.low), certificate.high))
-        proven = Evaluation.of(problem, certificate, simulated.sensor_share)
+        proven = Evaluation.of(problem, certificate, simulated.sensor_share, simulated.cost)
     best = proven if proven and proven.width <= max(simulated.width, narrow) else simulated
     return replace(best, timed_out=best.timed_out or simulated.timed_out)
 
@@ -104,7 +105,8 @@ def _prove(binding: Binding, allowance: Allowance) -> Evaluation | None:
     model, enumerated = binding.model, None
     if visited := visits_of(binding, allowance.part(0.7)):
         uses = totals_by(visited.sensors, visited.weights, model.n_sensors)
-        enumerated = Evaluation.of(model, Estimate.bracket(visited.low, visited.high), uses / uses.sum())
+        cost = float(visited.weights @ step_costs(model.tables, visited.beliefs, visited.sensors))
+        enumerated = Evaluation.of(model, Estimate.bracket(visited.low, visited.high), uses / uses.sum(), cost)
     if binding.cycle is None or (enumerated and enumerated.width <= _EXACT * model.tolerance_scale):
         return enumerated
     bracketed = certify_cycle(model, binding.cycle, allowance)

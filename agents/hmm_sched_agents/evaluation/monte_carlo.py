@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +12,25 @@ from hmm_sched_agents.evaluation.intervals import interval, shared_error, standa
 from hmm_sched_agents.evaluation.run_length import (
     RunLength,
     assumed_filter_forgets,
+    chains_under,
+    chains_warm_up,
+    is_controlled,
     run_length,
     unseen_share,
     worth_of_a_look,
 )
-from hmm_sched_agents.evaluation.runs import start_runs
-from hmm_sched_agents.evaluation.tally import Tally, record
-from hmm_sched_env import Estimate
+from hmm_sched_agents.evaluation.runs import Placing, knowing_the_state, start_runs
+from hmm_sched_agents.evaluation.tally import Tally, record, record_beliefs
+from hmm_sched_env import Estimate, SensorModel
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.limits import WORK_A_SECOND, Allowance
 from hmm_sched_env._support.progress import working
+from hmm_sched_env.model.problem import Problem
 
 Range = tuple[float, float]
 
 _RETRIES = 3  # each twice as long, while the loss drifts
+_WARM_UPS = 3  # of a controlled chain, each as long as the last one called for
 _NO_DRIFT = 1e-7
 _DRIFT_ERRORS = 3.5  # standard errors by which two stretches must differ
 _FEWEST_TO_JUDGE = 10  # steps, of a count that ran out of time
@@ -65,6 +70,8 @@ def simulate(
     """
     allowance = allowance or Allowance()
     with working("Simulating"):
+        if is_controlled(binding):
+            return _simulate_controlled(binding, seed, steps, allowance)
         length = run_length(binding, steps, allowance.seconds)
         if length.is_settled:
             return _Counter(binding, length, seed, allowance).count(_RETRIES)
@@ -73,14 +80,61 @@ def simulate(
         unaware = _Counter(first, length, seed, allowance).count()
         if length.runs == 1 or not assumed_filter_forgets(first, length.warm_up):
             return _claiming_nothing(binding, unaware)
-        aware = _Counter(at_limit, length, seed, allowance, knows_state=True).count()
+        aware = _Counter(at_limit, length, seed, allowance, knowing_the_state).count()
     settled, other = (aware, unaware) if unaware.drifts and not aware.drifts else (unaware, aware)
     both = settled.spanning([(average.low, average.high) for average in other.averages])
     return both._replace(loss=replace(both.loss, timed_out=aware.loss.timed_out))
 
 
+def _simulate_controlled(
+    binding: Binding, seed: np.random.SeedSequence, steps: int | None, allowance: Allowance
+) -> Simulation:
+    """Judge the runs by the chain under the sensors that they used, and run again if it needs a longer warm-up.
+
+    If that chain is too slow, or has several endings, rival runs start on the way to where it leads. Unless they agree,
+    the loss may be that of any run.
+    """
+    length = run_length(binding, steps, allowance.seconds)
+    for tries_left in reversed(range(_WARM_UPS)):
+        counter = _Counter(binding, length, seed, allowance)
+        found = counter.count(_RETRIES)
+        chains = chains_under(binding, counter.counted.occupation)
+        is_warm = chains_warm_up(binding, chains, length.warm_up + length.half) <= length.warm_up + length.half
+        if is_warm and all(chain.has_one_ending for chain in chains):
+            return found
+        longer = run_length(binding, steps, allowance.seconds, counter.counted.occupation)
+        if is_warm or longer.is_slow or allowance.is_spent or not tries_left:
+            break
+        length = longer
+    if length.runs == 1:
+        return _claiming_nothing(binding, found)
+    rivals = _Counter(binding, length, seed, allowance, _towards_limits(chains, seed))
+    other = rivals.count()
+    if other.loss.timed_out or other.drifts:
+        return _claiming_nothing(binding, found._replace(loss=replace(found.loss, timed_out=other.loss.timed_out)))
+    both = found.spanning([(average.low, average.high) for average in other.averages])
+    agree = abs(other.loss.value - found.loss.value) <= math.hypot(rivals.error, counter.error) * _DRIFT_ERRORS
+    return both if agree else both.spanning([(each.min(), each.max()) for each in rivals.run_averages()])
+
+
+def _towards_limits(chains: list[SensorModel], seed: np.random.SeedSequence) -> Placing:
+    """Each run is certain of a state that a chain ends up in or, for half of them, part of the way to that."""
+    rng, now = np.random.default_rng(seed), chains[0].start
+    limit = np.mean([chain.occupancy for chain in chains], axis=0)
+
+    def place(simulator: Any) -> None:
+        way = np.minimum(1, 2 * rng.random((simulator.count, 1)))
+        simulator.place(way * rng.multinomial(1, limit, simulator.count) + (1 - way) * now, rng)
+
+    return place
+
+
 class _Counter:
-    """Runs, and the intervals that come from counting their steps."""
+    """Runs, and the intervals that come from counting their steps.
+
+    Attributes:
+        counted: The steps that `count` averaged.
+    """
 
     def __init__(
         self,
@@ -88,11 +142,12 @@ class _Counter:
         length: RunLength,
         seed: np.random.SeedSequence,
         allowance: Allowance,
-        knows_state: bool = False,
+        place: Placing | None = None,
     ) -> None:
         self._binding, self._problem = binding, binding.problem
         self._length, self._allowance = length, allowance
-        self._runs = start_runs(binding, length.runs, seed, knows_state)
+        self._runs = start_runs(binding, length.runs, seed, place)
+        self._needs_beliefs = self._problem.has_state_costs or is_controlled(binding)
         self._timed_out = False
         self._no_drift = _NO_DRIFT * binding.problem.tolerance_scale
 
@@ -111,25 +166,42 @@ class _Counter:
                     counted = first.then(second)
                 break
             counted, drift, can_judge = first.then(second), _drift(first, second), True
-            period = math.lcm(counted.period(), self._problem.period)
+            period = math.lcm(counted.period(), self._chain(counted).period)
             if 2 * period > counted.steps:
                 period = 1
             counted = counted.then(self._run(-counted.steps % period, control_variate))
             if drift < self._no_drift or self._allowance.is_spent:
                 break
+        self.counted = counted
         rounding = control_variate.control_variate_error() if control_variate else 0.0
         found = self._averages(counted, 1 if self._timed_out else period, drift, rounding)
         return found if can_judge else _claiming_nothing(self._binding, found)
 
+    @property
+    def error(self) -> float:
+        return standard_error(self.counted.mean_losses)
+
+    def run_averages(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return each run's loss, cost and uncertainty."""
+        tally = self.counted
+        costs = tally.costs / tally.steps if self._needs_beliefs else self._problem.mean_cost(tally.uses / tally.steps)
+        return tally.mean_losses, costs, tally.mean_losses - costs
+
+    def _chain(self, tally: Tally) -> Problem:
+        """Return the problem, with a controlled chain as it moved over these steps."""
+        return self._binding.model.under(tally.occupation) if self._problem.is_controlled else self._problem
+
     def _averages(self, tally: Tally, period: int, drift: float, rounding: float) -> Simulation:
-        sensor_share = tally.uses.mean(axis=0) / tally.steps
-        unseen = unseen_share(self._problem, tally.visits, sensor_share, tally.steps)
+        sensor_share, chain = tally.uses.mean(axis=0) / tally.steps, self._chain(tally)
+        unseen = unseen_share(chain, tally.visits, sensor_share, tally.steps)
+        losses, costs, uncertainties = self.run_averages()
         # The terms of a loss are no larger than their sum, but for those that are negative.
-        least_uncertainty, cost_sizes = self._problem.member_ranges[:, 0].mean(), np.abs(self._problem.costs)
+        least_uncertainty = self._problem.member_ranges[:, 0].mean()
+        cost_sizes = np.abs(self._problem.costs).reshape(len(sensor_share), -1).max(axis=1)
         magnitude = max(self._problem.tolerance_scale, np.abs(tally.mean_losses).max(), -least_uncertainty)
         magnitude = max(magnitude, sensor_share @ cost_sizes / self._problem.n_members)
         # By the rule of three, a random agent has choices that are too rare to have been met.
-        worth = worth_of_a_look(self._problem, tally.steps) if self._binding.is_random else 0.0
+        worth = worth_of_a_look(chain, tally.steps) if self._binding.is_random else 0.0
         rare_choices = 3 * worth / (tally.steps * self._length.runs)
 
         def average(samples: FloatArray, series: FloatArray, possible: Range, least_error: float = 0.0) -> Estimate:
@@ -142,11 +214,10 @@ class _Counter:
 
         # A cross-entropy has no upper limit, so under an assumed filter the highest loss that was met stands for one.
         loss_range, cost_range, uncertainty_range = _ranges(self._binding, tally.highest_loss)
-        losses, costs = tally.mean_losses, self._problem.mean_cost(tally.uses / tally.steps)
         return Simulation(
             loss=average(losses, tally.loss_series, loss_range, rare_choices),
             cost=average(costs, tally.cost_series, cost_range),
-            uncertainty=average(losses - costs, tally.loss_series - tally.cost_series, uncertainty_range, rare_choices),
+            uncertainty=average(uncertainties, tally.loss_series - tally.cost_series, uncertainty_range, rare_choices),
             sensor_share=sensor_share,
             drifts=drift >= self._no_drift,
         )
@@ -154,21 +225,24 @@ class _Counter:
     def _run(self, steps: int, control_variate: HasControlVariate | None = None) -> Tally:
         """Take `steps` steps, or as many as there is time for. A control variate's losses count for the real ones."""
         runs, problem = self._runs, self._problem
-        tally = Tally.blank(problem, runs.count, steps)
-        member_costs = problem.costs / problem.n_members
+        tally = Tally.blank(problem, runs.count, steps, self._needs_beliefs)
+        member_costs = np.zeros(problem.n_sensors) if self._needs_beliefs else problem.costs / problem.n_members
+        sums = tally.losses, tally.uses, tally.visits, tally.series
         for step in range(steps):
             self._timed_out |= step % _STEPS_BETWEEN_CLOCKS == 1 and self._allowance.timed_out
             if self._timed_out:
                 tally = tally._replace(series=tally.series[:step])
                 break
             sensors = runs.choose()
+            if self._needs_beliefs:
+                record_beliefs(problem.kinds[0].tables, runs.beliefs, sensors, step, tally)
             if control_variate:
                 losses = control_variate.control_variate_losses(problem, runs.beliefs, sensors)
                 runs.advance()
             else:
                 losses = runs.advance()
             record(
-                sensors.reshape(runs.count, -1), runs.states.reshape(runs.count, -1), losses, member_costs, step, *tally
+                sensors.reshape(runs.count, -1), runs.states.reshape(runs.count, -1), losses, member_costs, step, *sums
             )
         self._allowance.charge(tally.steps * (runs.count * self._binding.step_nanoseconds * WORK_A_SECOND / 1e9))
         return tally

@@ -44,9 +44,11 @@ def pick_best(problem: Problem, agents: Iterable[SomeAgent], allowance: Allowanc
         return agents[0]
     rounds = math.ceil(math.log2(len(agents)))
     nanoseconds = sum(bind(problem, agent).step_nanoseconds for agent in agents)
-    wanted = max(_STEPS_WANTED, min(4 * problem.mixing_time, 5 * _STEPS_WANTED))
+    wanted = max(_STEPS_WANTED, min(4 * problem.memory, 5 * _STEPS_WANTED))
     count = int(np.clip(1e9 * allowance.seconds / rounds / wanted / nanoseconds, 4, 256))
-    if problem.has_one_ending:  # The start holds nothing that lasts, so skip its transient.
+    if (
+        not problem.is_controlled and problem.has_one_ending
+    ):  # The start holds nothing that lasts, so skip its transient.
         problem = problem.at_limit()
     entrants = [_Entrant(problem, agent, count) for agent in agents]
     steps = 0

@@ -22,7 +22,10 @@ class Evaluation(Estimate):
     sensor_share: FloatArray = field(compare=False)
 
     @classmethod
-    def of(cls, problem: Problem, loss: Estimate, sensor_share: FloatArray) -> "Evaluation":
-        cost = float(problem.mean_cost(sensor_share))
+    def of(cls, problem: Problem, loss: Estimate, sensor_share: FloatArray, cost: float | None) -> "Evaluation":
+        """`cost` may be None if it follows from the shares, as no sensor's depends on the state."""
+        if not problem.member_ranges.any():
+            cost = loss.value
+        cost = float(cost if cost is not None else problem.mean_cost(sensor_share))
         bounds = float(loss.value), float(loss.low), float(loss.high), loss.certified
         return cls(*bounds, float(loss.value) - cost, cost, sensor_share, timed_out=loss.timed_out)

@@ -1,6 +1,7 @@
 """How long is long enough. Everything that remembers has a say: each chain, an assumed filter, and the agent.
 
-The agent's window of readings and its wrappers are part of its `memory` and its `clock`.
+The agent's window of readings and its wrappers are part of its `memory` and its `clock`. A controlled chain has no
+mixing time of its own, so it is judged as it moves under the sensors that the agent uses.
 """
 
 import math
@@ -53,8 +54,12 @@ def default_steps(binding: Binding) -> int:
     return int(max(_FEWEST_STEPS, 1e9 / binding.step_nanoseconds))
 
 
-def run_length(binding: Binding, steps: int | None, seconds: float) -> RunLength:
-    """Return the runs that count `steps` steps in all, or more where a chain or the agent is too slow for that."""
+def run_length(binding: Binding, steps: int | None, seconds: float, occupation: FloatArray | None = None) -> RunLength:
+    """Return the runs that count `steps` steps in all, or more where a chain or the agent is too slow for that.
+
+    `occupation` is how often each sensor was used in each state. Without it, a controlled chain is left alone.
+    """
+    chains = chains_under(binding, occupation)
     usual = default_steps(binding)
     most = _SHARE_OF_TIME * 1e9 * min(seconds, 1e9) / binding.step_nanoseconds
     steps = int(min(steps or usual, most))
@@ -66,9 +71,9 @@ def run_length(binding: Binding, steps: int | None, seconds: float) -> RunLength
     always, never_past = _AFFORDABLE_WARM_UP
     affordable = max(always, _WARM_UP_PER_STEP * max(steps, usual) // fewest)
     affordable = int(min(affordable, most // fewest, never_past * _FEWEST_RUNS // fewest))
-    warm_up = _chains_warm_up(binding, affordable)
+    warm_up = chains_warm_up(binding, chains, affordable)
     is_slow = warm_up > affordable
-    is_settled = not is_slow and all(chain.has_one_ending for chain in _chains(binding))
+    is_settled = not is_slow and all(chain.has_one_ending for chain in chains)
     if not is_settled:  # There will be two simulations.
         steps //= 2
     if is_slow:
@@ -86,7 +91,7 @@ def run_length(binding: Binding, steps: int | None, seconds: float) -> RunLength
 
 def warm_up_steps(binding: Binding, most: int) -> int:
     """Return the steps in which the start is forgotten, but wait for no chain longer than `most`."""
-    return max(min(_chains_warm_up(binding, most), most), 2 * binding.memory)
+    return max(min(chains_warm_up(binding, chains_under(binding), most), most), 2 * binding.memory)
 
 
 def keeps_a_count(binding: Binding) -> bool:
@@ -190,19 +195,28 @@ def _fewest_runs(binding: Binding, steps: int) -> int:
     problem = binding.problem
     if problem.n_members == 1 and default_steps(binding) >= _COSTLY and binding.inputs.wrappers is None:
         return _FEWEST_RUNS
-    warm_up = max(_LEAST_WARM_UP + _MIXING_TIMES * problem.mixing_time, 2 * binding.memory)
+    warm_up = max(_LEAST_WARM_UP + _MIXING_TIMES * problem.memory, 2 * binding.memory)
     shortest_run = max(warm_up, 2 * binding.clock) if binding.inputs.wrappers else warm_up
     return int(np.clip(steps // shortest_run, _FEWEST_COSTLY_RUNS, _FEWEST_RUNS))
 
 
-def _chains(binding: Binding) -> list[SensorModel]:
-    assumed = binding.inputs.assumed
-    return [*binding.problem.kinds, assumed] if assumed else list(binding.problem.kinds)
+def is_controlled(binding: Binding) -> bool:
+    """Return whether the agent's choices move the true chain, or the one that its filter assumes."""
+    return any(model.is_controlled for model in (binding.problem, binding.inputs.assumed) if model is not None)
 
 
-def _chains_warm_up(binding: Binding, most: int) -> int:
-    mixing_times = _MIXING_TIMES if binding.problem.n_members == 1 else _FLEET_MIXING_TIMES
-    return max(binding.problem.period, *(_chain_warm_up(chain, mixing_times, most) for chain in _chains(binding)))
+def chains_under(binding: Binding, occupation: FloatArray | None = None) -> list[SensorModel]:
+    """Return the distinct members and any assumed model, none of them controlled any longer."""
+    models = [*binding.problem.kinds, *filter(None, [binding.inputs.assumed])]
+    return [model.left_alone if occupation is None else model.under(occupation) for model in models]
+
+
+def chains_warm_up(binding: Binding, chains: list[SensorModel], most: int) -> int:
+    """Return the steps in which all the chains forget their start, or some number over `most`."""
+    problem = binding.problem
+    mixing_times = _MIXING_TIMES if problem.n_members == 1 else _FLEET_MIXING_TIMES
+    period = 1 if problem.is_controlled else problem.period
+    return max(period, *(_chain_warm_up(chain, mixing_times, most) for chain in chains))
 
 
 def _chain_warm_up(model: SensorModel, mixing_times: int, most: int) -> int:

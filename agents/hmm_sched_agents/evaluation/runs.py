@@ -2,6 +2,7 @@
 
 import collections
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,13 @@ TUNING_SEED, SCORING_SEED = 2**32, 2**32 + 1
 _MOST_IDLE_STEPS = 10_000  # that wrappers may take without stepping our environment
 
 
+Placing = Callable[[Any], None]  # changes the beliefs of a simulator that has just been reset
+
+
+def knowing_the_state(simulator: Any) -> None:
+    simulator.beliefs[:] = simulator.states[..., None] == np.arange(simulator.beliefs.shape[-1])
+
+
 def evaluation_seed(seed: int) -> np.random.SeedSequence:
     return np.random.SeedSequence(as_count(seed, "seed", least=0))
 
@@ -30,11 +38,11 @@ def selection_seed(seed: int = 0) -> np.random.SeedSequence:
     return np.random.SeedSequence(seed, spawn_key=(1,))
 
 
-def start_runs(binding: Binding, count: int, seed: np.random.SeedSequence, knows_state: bool = False) -> "Runs":
-    """Return at least `count` independent runs from the problem's start, or from a belief that `knows_state`."""
+def start_runs(binding: Binding, count: int, seed: np.random.SeedSequence, place: Placing | None = None) -> "Runs":
+    """Return at least `count` independent runs from the problem's start, or from where `place` puts them."""
     if binding.inputs.wrappers:
-        return _WrappedRuns(binding, binding.inputs.wrappers, count, seed, knows_state)
-    return Runs(binding, count, seed, knows_state)
+        return _WrappedRuns(binding, binding.inputs.wrappers, count, seed, place)
+    return Runs(binding, count, seed, place)
 
 
 class Runs:
@@ -44,11 +52,11 @@ class Runs:
         beliefs: The true beliefs. Like `states` and `readings`, they are valid until the next `advance`.
     """
 
-    def __init__(self, binding: Binding, count: int, seed: np.random.SeedSequence, knows_state: bool) -> None:
+    def __init__(self, binding: Binding, count: int, seed: np.random.SeedSequence, place: Placing | None) -> None:
         self.count = count
         self.driver = Driver(binding, seed)
         self._simulator = simulator = binding.inputs.simulator(binding.problem, count)
-        self._observations: Any = _started(simulator, seeded_streams(seed, count), knows_state)
+        self._observations: Any = _started(simulator, seeded_streams(seed, count), place)
         self.beliefs, self.states, self.readings = simulator.beliefs, simulator.states, simulator.readings
 
     def choose(self) -> IntArray:
@@ -62,11 +70,11 @@ class Runs:
         return -rewards
 
 
-def _started(simulator: Any, streams: np.ndarray, knows_state: bool) -> Observation:
+def _started(simulator: Any, streams: np.ndarray, place: Placing | None) -> Observation:
     simulator.streams[:] = streams
     simulator.reset()
-    if knows_state:
-        simulator.beliefs[:] = simulator.states[..., None] == np.arange(simulator.beliefs.shape[-1])
+    if place:
+        place(simulator)
     return simulator.observe()
 
 
@@ -85,8 +93,8 @@ class _RecordingSimulator:
 
     _simulator: Any = None
 
-    def __init__(self, simulator: Any, streams: np.ndarray, knows_state: bool) -> None:
-        self._simulator, self._streams, self._knows_state = simulator, streams, knows_state
+    def __init__(self, simulator: Any, streams: np.ndarray, place: Placing | None) -> None:
+        self._simulator, self._streams, self._place = simulator, streams, place
         self.steps = collections.deque[_Step]()
         self.is_running = False
         self.first_beliefs: Any = None
@@ -95,7 +103,7 @@ class _RecordingSimulator:
         if self.is_running:
             raise ValueError(ENDS_EPISODES)
         self.steps.clear()
-        observations = _started(self._simulator, self._streams, self._knows_state)
+        observations = _started(self._simulator, self._streams, self._place)
         self.first_beliefs = self._simulator.beliefs.copy()
         return observations
 
@@ -118,7 +126,7 @@ class _WrappedRuns(Runs):
     """
 
     def __init__(
-        self, binding: Binding, template: Template, count: int, seed: np.random.SeedSequence, knows_state: bool
+        self, binding: Binding, template: Template, count: int, seed: np.random.SeedSequence, place: Placing | None
     ) -> None:
         self._template, self.driver = template, Driver(binding, seed)
         stack = template.stack
@@ -131,7 +139,7 @@ class _WrappedRuns(Runs):
         for _ in range(n_copies):
             for bottom, runs in zip(stack.bottoms, stack.runs, strict=True):
                 simulator = binding.inputs.simulator(binding.problem, runs, **bottom.setup.options)
-                self._simulators.append(_RecordingSimulator(simulator, next(streams), knows_state))
+                self._simulators.append(_RecordingSimulator(simulator, next(streams), place))
             copies.append(template.copy(self._simulators[-len(stack.bottoms) :]))
         self._loop = Loop(copies)
         self._asks_one_row = count == 1 and binding.may_count and self._loop.rows == total

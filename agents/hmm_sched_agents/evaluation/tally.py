@@ -6,6 +6,7 @@ import numpy as np
 
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
+from hmm_sched_env.belief import Tables, step_cost
 from hmm_sched_env.model.problem import Problem
 
 _MIXED = -1  # in place of the code of the sensors, on a step where the runs chose differently
@@ -18,11 +19,14 @@ class Tally(NamedTuple):
     uses: FloatArray  # (runs, sensors)
     visits: FloatArray  # (members, states) of the hidden chains
     series: FloatArray  # (steps, 4) the mean loss, the mean cost, the highest loss, and a code for the sensors
+    costs: FloatArray  # (runs,) Like `occupation`, it is filled in only by `record_beliefs`.
+    occupation: FloatArray  # (sensors, states) the sum of the beliefs at which each sensor was used
 
     @classmethod
-    def blank(cls, problem: Problem, runs: int, steps: int) -> "Tally":
+    def blank(cls, problem: Problem, runs: int, steps: int, with_beliefs: bool) -> "Tally":
         uses, visits = np.zeros((runs, problem.n_sensors)), np.zeros((problem.n_members, problem.n_states))
-        return cls(np.zeros(runs), uses, visits, np.empty((steps, 4)))
+        occupation = np.zeros((problem.n_sensors if with_beliefs else 0, problem.n_states))
+        return cls(np.zeros(runs), uses, visits, np.zeros((steps, 4)), np.zeros(runs), occupation)
 
     @property
     def steps(self) -> int:
@@ -45,8 +49,8 @@ class Tally(NamedTuple):
         return float(self.series[:, 2].max())
 
     def then(self, later: "Tally") -> "Tally":
-        series = np.concatenate([self.series, later.series])
-        return Tally(self.losses + later.losses, self.uses + later.uses, self.visits + later.visits, series)
+        sums = {key: getattr(self, key) + getattr(later, key) for key in self._fields if key != "series"}
+        return Tally(**sums, series=np.concatenate([self.series, later.series]))
 
     def period(self) -> int:
         """Return the period of a schedule that all runs have followed at least twice, or 1."""
@@ -61,6 +65,17 @@ class Tally(NamedTuple):
 
 
 @kernel
+def record_beliefs(tables: Tables, beliefs: FloatArray, sensors: IntArray, step: int, tally: Tally) -> None:
+    """Add the costs and the occupation of a step that is about to be taken."""
+    for run, sensor in enumerate(sensors):
+        cost = step_cost(tables, beliefs, run, sensor)
+        tally.costs[run] += cost
+        tally.series[step, 1] += cost / len(sensors)
+        for state in range(beliefs.shape[1]):
+            tally.occupation[sensor, state] += beliefs[run, state]
+
+
+@kernel
 def record(
     sensors: IntArray,
     states: np.ndarray,
@@ -72,7 +87,7 @@ def record(
     visits: FloatArray,
     series: FloatArray,
 ) -> None:
-    """Add one step to the last four arguments, which are a `Tally`. `sensors` and `states` have a row for each run."""
+    """Add one step to the last four arguments, from a `Tally`. `sensors` and `states` have a row for each run."""
     loss, cost, highest, common = 0.0, 0.0, -np.inf, 0
     for run in range(len(sensors)):
         losses[run] += step_losses[run]
@@ -87,5 +102,6 @@ def record(
                 cost += costs[sensor]
             code = (code * 1_000_003 + sensor + 1) % 2**40  # a hash that a float holds exactly
         common = code if run == 0 or code == common else _MIXED
-    series[step, 0], series[step, 1] = loss / len(sensors), cost / len(sensors)
+    series[step, 0] = loss / len(sensors)
+    series[step, 1] += cost / len(sensors)
     series[step, 2], series[step, 3] = highest, common

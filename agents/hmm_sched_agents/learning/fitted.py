@@ -38,7 +38,7 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
     if steps is not None:
         rounds = max(2, steps // (length * _RUNS))
         length = max(2, min(length, steps // (rounds * _RUNS)))
-    horizons = [0, *np.unique(np.geomspace(1, max(2, model.mixing_time / 2), n_horizons).astype(int)).tolist()]
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.memory / 2), n_horizons).astype(int)).tolist()]
     agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
     pool = np.empty((0, n))
     slowest = 0.0
@@ -63,10 +63,10 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
 
 
 def _effort_for(model: SensorModel) -> _Effort:
-    length = int(np.clip(1.5 * model.mixing_time, 100, 600))
+    length = int(np.clip(1.5 * model.memory, 100, 600))
     if model.n_states > 16:
         return _Effort(rounds=8, length=min(length, 300), samples=12_000, horizons=5, hinges=768)
-    if model.mixing_time > 300:
+    if model.memory > 300:
         return _Effort(rounds=6, length=length, samples=6000, horizons=3, hinges=min(160, 32 * model.n_states))
     return _Effort(rounds=5, length=length, samples=4000, horizons=3, hinges=min(160, 24 * model.n_states))
 
@@ -125,7 +125,7 @@ def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> Fitte
     spread, axes = np.linalg.eigh(now.T @ now / len(pool))
     basis = axes / np.sqrt(np.maximum(spread, 0) + _RIDGE * spread[-1] + 1e-300)
     tests = (now @ basis).T / len(pool)
-    discount = 1 - 1 / (20.0 * max(model.mixing_time, 10))
+    discount = 1 - 1 / (20.0 * max(model.memory, 10))
     policy = agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1)
     weights = np.zeros(features.size)
     for _ in range(_IMPROVEMENTS):

@@ -24,17 +24,17 @@ def fleet_recipe() -> Recipe:
 def readings_recipe(model: SensorModel) -> Recipe:
     usual = belief_recipe(model, "ppo")
     # With no belief for the critic, a shorter horizon and more of the real return learn better.
-    gamma = float(np.clip(1 - 2 / model.mixing_time, 0.9, usual.settings["gamma"]))
+    gamma = float(np.clip(1 - 2 / model.memory, 0.9, usual.settings["gamma"]))
     settings = usual.settings | {"gamma": gamma, "gae_lambda": 0.9, "n_steps": 16}
     return Recipe(max(usual.steps, 1_600_000), 128, usual.learning_rate, settings)
 
 
 def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
     is_large = model.n_states > 16
-    slowness = float(np.clip(model.mixing_time / 260, 1, 3.6))
+    slowness = float(np.clip(model.memory / 260, 1, 3.6))
     settings = {
         # A look pays off for as long as the chain remembers it. A large model learns better on a shorter horizon.
-        "gamma": float(np.clip(1 - 1 / model.mixing_time, 0.9, 0.985 if is_large else 0.995)),
+        "gamma": float(np.clip(1 - 1 / model.memory, 0.9, 0.985 if is_large else 0.995)),
         "policy_kwargs": {"net_arch": [128, 128] if is_large else [64, 64]},
     }
     if algorithm == "ppo":

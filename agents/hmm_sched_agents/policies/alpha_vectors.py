@@ -31,7 +31,8 @@ class AlphaVectorAgent(Agent, saved_as="planes"):
     """The sensor of the alpha vector that is lowest at the belief. `solve` makes these.
 
     Args:
-        alphas: The relative cost of going on from each node of a controller and each state, nodes by states.
+        alphas: The cost of going on from each node of a controller and each state, nodes by states. Each state's may be
+            less any constant, so they rank the nodes but are no value function.
         sensors: The sensor of each node.
         n_sensors: How many sensors the model has.
         fingerprint: That of the model on which the average loss is proven to lie between `low` and `high`.
@@ -70,7 +71,7 @@ class AlphaVectorAgent(Agent, saved_as="planes"):
         return _play(self._index, self.sensors, tape)
 
     def value(self, beliefs: FloatArray) -> FloatArray:
-        """Return the relative cost to go from each belief."""
+        """Return the relative cost to go, less a linear function. That cancels only between sensors that move alike."""
         return least_for_each(self._index, beliefs)[1]
 
     def certificate(self, model: SensorModel) -> Estimate | None:

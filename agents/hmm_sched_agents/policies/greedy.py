@@ -39,8 +39,10 @@ class GreedyAgent(Agent, saved_as="greedy"):
         self.cost_weight = as_number(cost_weight, "cost_weight")
         self.nanoseconds = 2.5 * model.tables.likelihood.size + model.tables.transition.values.size / 20
         # What all sensors share is taken off, so that no difference between them is lost beside it.
-        costs, objective = self.cost_weight * model.costs, model.objective.less_certain_loss()
-        self._tables = model.tables._replace(costs=costs - costs.min(), objective=objective.kernel)
+        costs, objective = self.cost_weight * model.tables.costs, model.objective.less_certain_loss()
+        if model.is_controlled:  # The loss under full knowledge then depends on the sensor too.
+            costs = costs + model.certain_losses
+        self._tables = model.tables._replace(costs=costs - costs.min(axis=0), objective=objective.kernel)
         self.ties = _TIE * model.tolerance_scale, FLOAT32_TIE if objective.is_piecewise_linear else _TIE
 
     def play(self, tape: Tape) -> bool:

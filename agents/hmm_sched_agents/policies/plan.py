@@ -65,6 +65,7 @@ class PlanAgent(Agent, saved_as="plan"):
         self, model: ModelSource, turns: Sequence[int], price: float, budget: float, picks_best: bool = False
     ) -> None:
         model = load_model(model)
+        model.check_is_plain("a plan")
         self.made_for(model)
         if model.sleep is None or not len(turns):
             raise ValueError("a plan needs a sleep sensor, and at least one sensor to take in turn")
@@ -163,7 +164,7 @@ def _wanted(rule: Rule, predicted: FloatArray, counters: FloatArray, row: int) -
 @inlined
 def _count(rule: Rule, counters: FloatArray, row: int, sensor: int) -> None:
     _pass(rule, counters, row, 1.0)
-    counters[row, DEBT] += rule.tables.costs[sensor]
+    counters[row, DEBT] += rule.tables.costs[sensor, 0]
     if sensor != rule.sleep:
         counters[row, AGE] = 0
         counters[row, TURN] = (counters[row, TURN] + 1) % len(rule.turns)

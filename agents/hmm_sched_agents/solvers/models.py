@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hmm_sched_agents.agent import Agent
 from hmm_sched_agents.baselines.catalogue import untuned_baselines
 from hmm_sched_agents.binding import bind
@@ -18,6 +20,7 @@ from hmm_sched_agents.solvers.solution import Solution
 from hmm_sched_agents.two_state.optimal_threshold import search_thresholds
 from hmm_sched_agents.two_state.theory import is_special
 from hmm_sched_env import Estimate, Fleet, SensorModel
+from hmm_sched_env._support.checks import quoted
 from hmm_sched_env._support.estimate import check_order
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env.bounds.bracket import Bracket
@@ -55,6 +58,23 @@ def solve_model(model: SensorModel, tol: float, effort: Effort) -> Solution:
         timed_out=timed_out,
         fingerprint=model.fingerprint,
         simulated=simulated,
+        note=why_the_ending_matters(model),
+    )
+
+
+def why_the_ending_matters(model: SensorModel) -> str | None:
+    """Return a warning if a controlled chain can reach states from which it never comes back."""
+    if not model.is_controlled:
+        return None
+    labels, recurring = model.end_components, np.flatnonzero(model.can_recur)
+    if len(recurring) > 1 and not np.ptp(labels[recurring]):
+        return None
+    leads_out = ((model.at_random.transition > 0) & (labels[:, None] != labels)).any(axis=1)
+    trap = quoted(model.states[recurring[~np.isin(labels[recurring], labels[leads_out])][-1]])
+    return (
+        f"Once the chain is in {trap}, no sensor brings it back. A long-run average counts only where a run ends up, "
+        "so the bracket may stay wide, or all policies tie. Add a renewal: a sensor whose transition leads out of "
+        "there. Without one, only a discount can rank them."
     )
 
 

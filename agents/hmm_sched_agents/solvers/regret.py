@@ -100,7 +100,7 @@ def quick_solution(problem: Problem) -> Solution:
 def describe_solution(problem: Problem, solution: Solution) -> Evaluation:
     """Return a solution's bracket, with its agent's use of the sensors."""
     use = simulate_any(bind(problem, solution.agent), evaluation_seed(0), None, Allowance(_SHARES_WORK))
-    return Evaluation.of(problem, tightest(solution), use.sensor_share)
+    return Evaluation.of(problem, tightest(solution), use.sensor_share, use.cost.value)
 
 
 def shipped_optimum(problem: Problem) -> Evaluation | None:
@@ -109,4 +109,4 @@ def shipped_optimum(problem: Problem) -> Evaluation | None:
     if entry is None:
         return None
     bracket = Estimate((entry["low"] + entry["high"]) / 2, entry["low"], entry["high"], entry["certified"])
-    return Evaluation.of(problem, bracket, np.array(entry["sensor_share"]))
+    return Evaluation.of(problem, bracket, np.array(entry["sensor_share"]), entry.get("cost"))

@@ -20,6 +20,7 @@ class Solution:
         fingerprint: That of the model whose least loss this brackets. It is None under a budget.
         price: For a fleet, the price of a look at which its members were solved.
         simulated: The agent's simulated loss, where the bracket was wide enough to call for one.
+        note: Why the long-run average may be the wrong question, as for a failure that nothing repairs.
     """
 
     agent: Agent
@@ -31,3 +32,4 @@ class Solution:
     fingerprint: str | None = field(default=None, repr=False)
     price: float | None = None
     simulated: Estimate | None = None
+    note: str | None = None

@@ -67,7 +67,7 @@ def compare(
     measure = str(goal).replace("_", " ")
     if model.n_members > 1:
         measure = "loss of a member"
-    elif model.costs.any():
+    elif model.costs.any() and goal != "cost":
         measure += " plus cost"
     filters = f", with filters that assume {assumed}" if assumed else ""
     say(f"{model.name or source}: average {measure}{filters}", "")

@@ -48,10 +48,10 @@ def solve(
             library.save_agent(agent, out)
         use = library.evaluate(model, agent, seconds=0.3 if solution.timed_out else None)
     shares = policies.sensor_shares(model, use)
-    intervals, note = [], None
+    intervals, note = [], solution.note
     if single:
         intervals = policies.policy_intervals(single, agent) if policies.has_intervals(single, agent) else []
-        note = None if solution.timed_out else policies.why_it_never_looks(single, use, budget)
+        note = note if solution.timed_out else policies.why_it_never_looks(single, use, budget)
     if plot and single:
         from hmm_sched_experiments.plots.agents import solution_figure
         from hmm_sched_experiments.plots.canvas import save_figure

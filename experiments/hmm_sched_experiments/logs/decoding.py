@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmm_sched_env import filter_beliefs, load_model, smooth_beliefs, viterbi
+from hmm_sched_env import filter_beliefs, smooth_beliefs, viterbi
 from hmm_sched_env._support.checks import listed, quoted
-from hmm_sched_env.tasks.loading import ModelSource
+from hmm_sched_env.tasks.loading import ModelSource, load_uncontrolled
 from hmm_sched_experiments.logs.coding import naming_the_line, read_for
 from hmm_sched_experiments.logs.reading import as_texts, run_lengths
 from hmm_sched_experiments.logs.sources import LogSource, as_sources
@@ -27,7 +27,7 @@ def decode_log(model: ModelSource, path: LogSource, method: str = "filter", **la
     """
     if method not in _METHODS:
         raise ValueError(f"method is {quoted(method)}; it must be one of {listed(_METHODS)}")
-    model = load_model(model)
+    model = load_uncontrolled(model, "decoding a log")
     log, readings = read_for(model, path, **layout)
     with naming_the_line(log):
         result = np.asarray(_METHODS[method](model, readings, lengths=run_lengths(log)))

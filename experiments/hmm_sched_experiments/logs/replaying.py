@@ -190,9 +190,12 @@ def replay_timeline(
 
 
 def model_and_saved_agent(source: ModelSource) -> tuple[SensorModel, dict[str, AgentLike]]:
+    saved = {}
     if isinstance(source, str | os.PathLike) and (scheduler := open_scheduler(source)):
-        return scheduler.model, {Path(source).stem: scheduler.agent}
-    return load_model(source), {}
+        source, saved = scheduler.model, {Path(source).stem: scheduler.agent}
+    model = load_model(source)
+    model.check_is_plain("replaying a log")
+    return model, saved
 
 
 def replay_entrants(

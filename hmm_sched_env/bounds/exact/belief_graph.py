@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_env._numerics.jit import inlined, kernel, unchecked
-from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
 from hmm_sched_env._support.limits import Allowance
-from hmm_sched_env.belief import Tables, condition
+from hmm_sched_env.belief import Tables, condition, predict
 from hmm_sched_env.model.sensor_model import SensorModel
 
 CUT = -1  # the target of an edge that was not followed
@@ -63,9 +62,7 @@ def explore(
     graph = _empty_graph(n, max(512, 1 << (4 * len(seeds)).bit_length()), period, least_chance)
     _add_seeds(graph, seeds, phases)
     calls, expand = 0, None
-    node_work = (
-        500 + choice_work + tables.transition.values.size + 20 * n * max(sensor.n_readings for sensor in model.sensors)
-    )
+    node_work = 500 + choice_work + model.move_work + 20 * n * max(sensor.n_readings for sensor in model.sensors)
     while (width := graph.counts.item(FOUND) - graph.counts.item(EXPANDED)) > 0:
         if width > _WIDEST_LEVEL or calls > _MOST_POLICY_CALLS or allowance.is_spent:
             return None
@@ -139,7 +136,7 @@ def _expand(tables: Tables, graph: Graph, sensors: IntArray) -> bool:
     """Give the next nodes their sensors and edges. Return False on running out of room."""
     counts = graph.counts
     bits = graph.beliefs.view(np.uint64)
-    predicted = product(graph.beliefs[counts[EXPANDED] : counts[EXPANDED] + len(sensors)], tables.transition)
+    predicted = predict(tables, graph.beliefs[counts[EXPANDED] : counts[EXPANDED] + len(sensors)], sensors)
     for row, sensor in enumerate(sensors):
         first, last = tables.first_branch[sensor], tables.first_branch[sensor + 1]
         if counts[FOUND] + last - first > len(graph.nodes) or counts[EDGES] + last - first > len(graph.edges):

@@ -12,6 +12,7 @@ import numpy as np
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env._support.limits import Allowance
+from hmm_sched_env.belief import step_costs
 from hmm_sched_env.bounds.exact.belief_graph import CUT, EDGES, FOUND, Graph, Policy, explore
 from hmm_sched_env.model.markov_chain import long_run
 from hmm_sched_env.model.sensor_model import SensorModel
@@ -53,8 +54,13 @@ def enumerate_visits(
 
 def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
     """Return a chance that every step has, whatever the belief and the sensor, of a reading that names the state."""
-    matrices = (model.sensors[sensor].matrix for sensor in set(usable))
-    return min(float((model.transition @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for matrix in matrices)
+    pairs = ((model.transitions[sensor], model.sensors[sensor].matrix) for sensor in set(usable))
+    return min(float((move @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for move, matrix in pairs)
+
+
+def occupation_of(model: SensorModel, beliefs: FloatArray, sensors: IntArray, weights: FloatArray) -> FloatArray:
+    """Return the share of steps on which each sensor is used in each state."""
+    return np.array([(weights * (sensors == sensor)) @ beliefs for sensor in range(model.n_sensors)])
 
 
 def _is_narrow(model: SensorModel, low: float, high: float) -> bool:
@@ -65,7 +71,8 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     """Return the graph's long run, or None if it is too large or if rounding may have closed it.
 
     A belief that stops moving in `float64` looks like a fixed point. Each step's rounding lasts until the chain forgets
-    it or the state is next certain, so that time must be short. The mean belief must also be the chain's own law.
+    it or the state is next certain, so that time must be short. The mean belief must also be the chain's own law,
+    under the sensors that were used.
     """
     beliefs = graph.beliefs[: graph.counts[FOUND]]
     nodes = graph.nodes[: graph.counts[FOUND]]
@@ -77,7 +84,7 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     n_junctions = rank.max() + 1
     if n_junctions * len(edges) + max(n_certain, 1) * n_junctions**3 / 3 > _MOST_WORK:
         return None
-    objective, costs = model.long_run_objective, model.tables.costs[sensors]
+    objective, costs = model.long_run_objective, step_costs(model.tables, beliefs, sensors)
     losses = objective.value(beliefs) + costs
     flows, steps, loss = _reduce(nodes, edges, rank, n_junctions, losses)
     cut = flows[:, CUT]
@@ -95,17 +102,19 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     weights[rank >= 0] = rate
     _spread(nodes, edges, rank, weights, np.zeros(n_junctions + 1), 0)
     weights /= weights.sum()
-    memory = model.mixing_time
+    chain = model.under(occupation_of(model, beliefs, sensors, weights)) if model.is_controlled else model
+    memory = chain.mixing_time
     if memory * _ROUNDING_A_STEP > ROUNDING:
         certain_steps = _reduce(nodes, edges, rank, n_junctions, 1.0 * (np.count_nonzero(beliefs, axis=1) == 1))[2]
         in_use = rate > 0
         totals, certain = (totals_by(label[in_use], (rate * each)[in_use]) for each in (steps, certain_steps))
         memory = min(memory, (totals / np.maximum(certain, 1e-300)).max())  # in the class that is least often certain
-    law = model.occupancy
+    law = chain.occupancy
     is_calibrated = (np.abs(weights @ beliefs - law) - 1e-6 * law).max() <= 1e-9 + rate @ lost_steps
     if memory > _LONGEST_MEMORY or (not is_calibrated and _is_narrow(model, min(averages), max(averages))):
         return None
-    magnitude = np.max([abs(averages[0]), weights @ objective.magnitude(beliefs), weights @ np.abs(costs)])
+    cost_sizes = step_costs(model.tables._replace(costs=np.abs(model.tables.costs)), beliefs, sensors)
+    magnitude = np.max([abs(averages[0]), weights @ objective.magnitude(beliefs), weights @ cost_sizes])
     rounding = (ROUNDING + _ROUNDING_A_STEP * memory) * magnitude
     return Visited(beliefs, sensors, weights, min(averages) - rounding, max(averages) + rounding)
 
