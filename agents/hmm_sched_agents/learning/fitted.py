@@ -17,6 +17,7 @@ from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import Estimate, SensorModel, belief
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env._support.limits import Deadline
+from hmm_sched_env.model.fully_observed import action_values
 from hmm_sched_env.simulation.simulator import Simulator
 
 _RUNS, _IMPROVEMENTS, _NEIGHBOURS = 96, 5, 16
@@ -39,7 +40,9 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
         rounds = max(2, steps // (length * _RUNS))
         length = max(2, min(length, steps // (rounds * _RUNS)))
     horizons = [0, *np.unique(np.geomspace(1, max(2, model.memory / 2), n_horizons).astype(int)).tolist()]
-    agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.zeros(n + len(horizons) + 1))  # greedy
+    # The first policy is greedy or, where there is something to act on, QMDP.
+    linear = action_values(model).min(axis=0) if model.is_controlled else np.zeros(n)
+    agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.append(linear, np.zeros(len(horizons) + 1)))
     pool = np.empty((0, n))
     slowest = 0.0
     scores = []

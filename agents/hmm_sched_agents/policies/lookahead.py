@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hmm_sched_env import SensorModel, belief
-from hmm_sched_env._support.arrays import FloatArray
+from hmm_sched_env._support.arrays import BoolArray, FloatArray
 
 
 @functools.lru_cache(maxsize=4)
@@ -30,9 +30,16 @@ def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[Floa
     means = []
     for first in range(0, max(1, len(beliefs)), block):  # Blocks keep the function's work in the cache.
         chances, successors = belief.outcomes(tables, beliefs[first : first + block], 0, n_branches)
-        values = function(successors)
+        values = function(successors) if chances.all() else _where_possible(function, successors, chances.ravel() > 0)
         if values.ndim == 1:
             means.append((chances * values.reshape(chances.shape)) @ owns.T)
         else:
             means.append((chances[:, None, :] * owns) @ values.reshape(*chances.shape, -1))
     return np.concatenate(means)
+
+
+def _where_possible(function: Callable[[FloatArray], np.ndarray], successors: FloatArray, rows: BoolArray) -> FloatArray:
+    found = function(successors[rows])
+    values = np.zeros((len(rows), *found.shape[1:]))
+    values[rows] = found
+    return values
