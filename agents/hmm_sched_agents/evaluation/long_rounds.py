@@ -10,7 +10,8 @@ import numpy as np
 
 from hmm_sched_agents.abilities import TakesTurns
 from hmm_sched_agents.binding import Binding, bind
-from hmm_sched_agents.evaluation.monte_carlo import Simulation, simulate
+from hmm_sched_agents.evaluation.counting import Simulation
+from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.run_length import default_steps, run_length, worth_of_a_look
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.limits import Allowance

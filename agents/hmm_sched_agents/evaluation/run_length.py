@@ -139,7 +139,7 @@ def assumed_filter_forgets(binding: Binding, steps: int) -> bool:
     return bool(np.abs(filters[0] - filters[1]).sum(axis=1).mean() <= _NEAR)
 
 
-def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray, length: int) -> float:
+def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray, length: int, longest: float) -> float:
     """Return the share of the loss's range that may hang on events which the runs met too seldom, or never.
 
     Each chain's own distribution says which states, readings and slow moves those are. An event matters for about a
@@ -151,11 +151,12 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
         visits: The counted steps of each member in each hidden state, over all runs.
         sensor_share: The share of steps on which each sensor was used.
         length: The counted steps of one run.
+        longest: A bound on the steps for which an event matters, if one is known.
     """
     spans = np.ptp(problem.member_ranges, axis=1)
     member_shares = spans / spans.sum() if spans.any() else np.full(len(spans), 1 / len(spans))
     memories = np.array([min(kind.mixing_time, length) if kind.has_one_ending else length for kind in problem.kinds])
-    by_rule_of_three = 3 * (memories[problem.kind_of] * member_shares).max() / visits[0].sum()
+    by_rule_of_three = 3 * (np.minimum(memories, longest)[problem.kind_of] * member_shares).max() / visits[0].sum()
 
     n_kinds, most_sensors = len(problem.kinds), max(kind.n_sensors for kind in problem.kinds)
     kind_visits, kind_uses = np.zeros((n_kinds, problem.n_states)), np.zeros((n_kinds, most_sensors))

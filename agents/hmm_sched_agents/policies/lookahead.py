@@ -15,8 +15,10 @@ def split_loss(model: SensorModel) -> tuple[belief.Tables, float]:
 
     The rest may be so large that any difference between sensors would be lost beside it.
     """
-    objective, corners, cheapest = model.objective.less_certain_loss(), np.eye(model.n_states), model.costs.min()
-    certain_loss = model.occupancy @ (model.objective.value(corners) - objective.value(corners))
+    objective, certain_loss, cheapest = model.objective, 0.0, model.costs.min()
+    if not model.is_controlled:  # No policy then changes the loss under full knowledge.
+        objective, corners = objective.less_certain_loss(), np.eye(model.n_states)
+        certain_loss = float(model.occupancy @ (model.objective.value(corners) - objective.value(corners)))
     tables = model.tables._replace(costs=model.tables.costs - cheapest, objective=objective.kernel)
     return tables, float(cheapest + certain_loss)
 
@@ -38,7 +40,9 @@ def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[Floa
     return np.concatenate(means)
 
 
-def _where_possible(function: Callable[[FloatArray], np.ndarray], successors: FloatArray, rows: BoolArray) -> FloatArray:
+def _where_possible(
+    function: Callable[[FloatArray], np.ndarray], successors: FloatArray, rows: BoolArray
+) -> FloatArray:
     found = function(successors[rows])
     values = np.zeros((len(rows), *found.shape[1:]))
     values[rows] = found
