@@ -24,7 +24,7 @@ _VEC_ENV = "stable_baselines3.common.vec_env"
 
 # Its wrappers, and ours for it, in the groups that `wrappers/stack.py` explains.
 MONITORS, RECORDERS = {"Monitor", "VecMonitor"}, {"VecVideoRecorder"}
-UNSEEN = {"DummyVecEnv", "VecCheckNan", "VecNormalize", "SensorVecEnv", "CentredRewards"}
+UNSEEN = {"DummyVecEnv", "VecCheckNan", "VecNormalize", "SensorVecEnv", "CentredRewards", "ShapedRewards"}
 STATELESS = {"VecTransposeImage", "VecExtractDictObs"}
 FRAME_STACKS, COUNTDOWNS = {"VecFrameStack"}, {"TimeFeatureWrapper"}
 

@@ -1,27 +1,33 @@
 """Average-reward fitted value iteration with exact one-step lookahead. It needs the model, and no PyTorch.
 
-Each round runs the current policy, which both scores it and samples beliefs, and then solves the Bellman
-equation on the sample by least-squares policy iteration.
+Each round runs the current policy, which both scores it and samples beliefs, and then fits the Bellman equation on the
+sample. Where actions move the chain, a change of policy leads to beliefs that the sample lacks, and an exact fit goes
+wild there. So each round then takes only some backups from the last value function, and a bad round is undone.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from hmm_sched_agents.binding import bind
 from hmm_sched_agents.evaluation.intervals import interval
+from hmm_sched_agents.evaluation.monte_carlo import simulate
+from hmm_sched_agents.evaluation.run_length import default_steps
 from hmm_sched_agents.evaluation.runs import selection_seed
+from hmm_sched_agents.learning.bellman_fit import improved, random_hinges
 from hmm_sched_agents.learning.checkpoints import Curve
 from hmm_sched_agents.policies.fitted import Features, FittedAgent
-from hmm_sched_agents.policies.lookahead import mean_after, split_loss
+from hmm_sched_agents.policies.lookahead import possible_branches, split_loss
 from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import Estimate, SensorModel, belief
 from hmm_sched_env._support.arrays import FloatArray
-from hmm_sched_env._support.limits import Deadline
-from hmm_sched_env.model.fully_observed import action_values
+from hmm_sched_env._support.limits import Allowance, Deadline
+from hmm_sched_env.model.fully_observed import relative_values
 from hmm_sched_env.simulation.simulator import Simulator
 
-_RUNS, _IMPROVEMENTS, _NEIGHBOURS = 96, 5, 16
-_RIDGE = 1e-13  # A slow chain turns on tiny differences of value, which a larger one would flatten.
+_RUNS = 96
+_FINALISTS = 3
+_SETBACK = 0.5  # of the best loss; a round that is this much worse is undone
 
 
 class _Effort(NamedTuple):
@@ -30,63 +36,77 @@ class _Effort(NamedTuple):
     samples: int  # the beliefs that the equation is solved on
     horizons: int
     hinges: int  # at most
+    hinge_width: tuple[float, float] = 0.3, 0.03  # a share of the distance between its two beliefs, and a constant
+    renewed: float = 0.5  # the share of the samples that each round replaces
+    side_steps: float = 0.0  # the share of new samples that are taken one step on, with any sensor
+    backups: int | None = None  # for each policy; None solves its equation
 
 
 def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, curve: Curve) -> TrainedAgent:
-    n = model.n_states
-    rng = np.random.default_rng([seed, 2])
-    rounds, length, n_samples, n_horizons, most_hinges = _effort_for(model)
-    if steps is not None:
-        rounds = max(2, steps // (length * _RUNS))
-        length = max(2, min(length, steps // (rounds * _RUNS)))
-    horizons = [0, *np.unique(np.geomspace(1, max(2, model.memory / 2), n_horizons).astype(int)).tolist()]
-    # The first policy is greedy or, where there is something to act on, QMDP.
-    linear = action_values(model).min(axis=0) if model.is_controlled else np.zeros(n)
-    agent = FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.append(linear, np.zeros(len(horizons) + 1)))
-    pool = np.empty((0, n))
+    rng, effort = np.random.default_rng([seed, 2]), _effort_for(model, steps)
+    agent, pool = _first_agent(model, effort), np.empty((0, model.n_states))
+    simulator = Simulator(model, _RUNS, threads=1)
+    scores: dict[FittedAgent, float] = {}
     slowest = 0.0
-    scores = []
-    for turn in range(rounds):
+    for turn in range(effort.rounds):
         began = curve.deadline.elapsed
-        loss, visited = _run(agent, length, n_samples // 2, rng, curve.deadline)
+        if turn == 0 or not model.is_controlled:  # A controlled chain needs all the rounds to leave its start.
+            simulator.reset(selection_seed())
+        loss, visited = _run(agent, simulator, effort.length, rng, curve.deadline)
         if curve.deadline.passed and curve.agents:
             break
-        curve.add(agent, (turn + 1) * length * _RUNS, loss.value)
-        scores.append(loss.high)  # The first policies have the noisiest scores, and must not win by luck.
+        curve.add(agent, (turn + 1) * effort.length * _RUNS, loss.value)
+        scores[agent] = _score(model, loss)
         left = curve.deadline.left()
-        if turn + 1 == rounds or (left is not None and left <= slowest):
+        if turn + 1 == effort.rounds or (left is not None and left <= slowest):
             break
-        pool = np.concatenate([visited, rng.permutation(pool)[: n_samples - len(visited)]])
-        n_hinges = min(most_hinges, 48 * 2**turn)  # A fine fit to a poor policy's beliefs goes wild elsewhere.
-        agent = _improved(agent, pool, Features(model, horizons, _hinges(pool, n_hinges, rng)))
+        pool = _renewed(model, pool, visited, effort, rng)
+        leader = min(scores, key=scores.__getitem__)
+        if model.is_controlled and scores[agent] > scores[leader] + _SETBACK * abs(scores[leader]):
+            agent = leader
+        n_hinges = min(effort.hinges, 48 * 2**turn)  # A fine fit to a poor policy's beliefs goes wild elsewhere.
+        features = Features(model, agent.horizons, random_hinges(pool, n_hinges, effort.hinge_width, rng))
+        agent = improved(agent, pool, features, effort.backups)
         slowest = max(slowest, curve.deadline.elapsed - began)
-    best = curve.agents[int(np.argmin(scores)) if keep == "best" else -1]
-    best.timed_out = len(curve.agents) < rounds
+    best = _best(model, scores, curve.deadline) if keep == "best" else curve.agents[-1]
+    best.timed_out = len(curve.agents) < effort.rounds
     return best
 
 
-def _effort_for(model: SensorModel) -> _Effort:
-    length = int(np.clip(1.5 * model.memory, 100, 600))
-    if model.n_states > 16:
-        return _Effort(rounds=8, length=min(length, 300), samples=12_000, horizons=5, hinges=768)
-    if model.memory > 300:
-        return _Effort(rounds=6, length=length, samples=6000, horizons=3, hinges=min(160, 32 * model.n_states))
-    return _Effort(rounds=5, length=length, samples=4000, horizons=3, hinges=min(160, 24 * model.n_states))
+def _effort_for(model: SensorModel, steps: int | None) -> _Effort:
+    n, length = model.n_states, int(np.clip(1.5 * model.memory, 100, 600))
+    if model.is_controlled:
+        rounds = int(np.clip(280 / possible_branches(model), 8, 20))
+        backups = int(np.clip(model.memory / 5, 10, 1000))
+        effort = _Effort(rounds, max(300, length), 6000, 3, min(300, 24 * n), (1, 0.3), 0.3, 0.6, backups)
+    elif n > 16:
+        effort = _Effort(rounds=8, length=min(length, 300), samples=12_000, horizons=5, hinges=768)
+    elif model.memory > 300:
+        effort = _Effort(rounds=6, length=length, samples=6000, horizons=3, hinges=min(160, 32 * n))
+    else:
+        effort = _Effort(rounds=5, length=length, samples=4000, horizons=3, hinges=min(160, 24 * n))
+    if steps is None:
+        return effort
+    rounds = max(2, steps // (effort.length * _RUNS))
+    return effort._replace(rounds=rounds, length=max(2, min(effort.length, steps // (rounds * _RUNS))))
+
+
+def _first_agent(model: SensorModel, effort: _Effort) -> FittedAgent:
+    """Return greedy or, where actions move the chain, QMDP."""
+    n = model.n_states
+    horizons = [0, *np.unique(np.geomspace(1, max(2, model.memory / 2), effort.horizons).astype(int)).tolist()]
+    linear = relative_values(model) if model.is_controlled else np.zeros(n)
+    return FittedAgent(model, horizons, np.zeros((n + 1, 1)), np.append(linear, np.zeros(len(horizons) + 1)))
 
 
 def _run(
-    agent: FittedAgent, length: int, count: int, rng: np.random.Generator, deadline: Deadline
+    agent: FittedAgent, simulator: Simulator, length: int, rng: np.random.Generator, deadline: Deadline
 ) -> tuple[Estimate, FloatArray]:
-    """Return the agent's loss, from the runs that follow it strictly, and a sample of all runs' beliefs."""
-    model, strict = agent.model, _RUNS // 2
-    simulator = Simulator(model, _RUNS, threads=1)
-    simulator.reset(selection_seed())
-    beliefs = simulator.beliefs
+    """Return the agent's loss, from the runs that follow it strictly, and all runs' beliefs in a random order."""
+    model, beliefs, strict = agent.model, simulator.beliefs, _RUNS // 2
     wander = np.append(np.zeros(strict), np.geomspace(0.005, 0.5, _RUNS - strict))
-    visited = []
-    gains = []
-    sensors = np.zeros(_RUNS, np.int64)
-    straying = np.zeros(_RUNS, bool)
+    visited, gains = [], []
+    sensors, straying = np.zeros(_RUNS, np.int64), np.zeros(_RUNS, bool)
     for _ in range(length):
         values = agent.action_values(model, beliefs)
         # These are `control_variate_losses`, without a second lookahead.
@@ -100,39 +120,39 @@ def _run(
         simulator.step(sensors)
         if deadline.passed:
             break
-    return interval(np.mean(gains[len(gains) // 3 :], axis=0)), rng.permutation(np.concatenate(visited))[:count]
+    return interval(np.mean(gains[len(gains) // 3 :], axis=0)), rng.permutation(np.concatenate(visited))
 
 
-def _hinges(pool: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
-    """Return planes that each pass between two sampled beliefs, so that there are most where beliefs are."""
-    one = np.sqrt(pool[rng.integers(len(pool), size=count)])
-    others = np.sqrt(pool[rng.integers(len(pool), size=(count, _NEIGHBOURS))])
-    by_nearness = np.argsort(-np.vecdot(others, one[:, None]), axis=1)
-    rank = (_NEIGHBOURS ** rng.random(count)).astype(int) - 1  # often a near one, for detail
-    other = others[np.arange(count), by_nearness[np.arange(count), rank]]
-    lengths = np.linalg.norm(one - other, axis=1, keepdims=True)
-    normals = (one - other) / (lengths + 1e-12) / (0.3 * lengths + 0.03)
-    between = one + rng.random((count, 1)) * (other - one)
-    return np.vstack([normals.T, -np.vecdot(normals, between)])
+def _score(model: SensorModel, loss: Estimate) -> float:
+    """A wild value function gives the noisiest estimates, even impossible ones, and must not win by luck."""
+    if not model.is_controlled:
+        return loss.high
+    return loss.value + 2 * loss.width if loss.value >= model.loss_range[0] else np.inf
 
 
-def _improved(agent: FittedAgent, pool: FloatArray, features: Features) -> FittedAgent:
-    """Return the agent after policy iteration on the pool, from its own policy."""
-    model, rows = agent.model, np.arange(len(pool))
-    losses = belief.expected_loss(split_loss(model)[0], pool, 0, model.n_sensors)
-    now = features(pool)
-    after = mean_after(model, pool, features)
-    # In a basis that is orthonormal on the pool and has no constant, the average loss drops out of the equation.
-    centre = now.mean(axis=0)
-    now -= centre
-    spread, axes = np.linalg.eigh(now.T @ now / len(pool))
-    basis = axes / np.sqrt(np.maximum(spread, 0) + _RIDGE * spread[-1] + 1e-300)
-    tests = (now @ basis).T / len(pool)
-    discount = 1 - 1 / (20.0 * max(model.memory, 10))
-    policy = agent.choose(pool) if agent.weights.any() else losses.argmin(axis=1)
-    weights = np.zeros(features.size)
-    for _ in range(_IMPROVEMENTS):
-        system = np.eye(len(basis)) - discount * (tests @ after[rows, policy]) @ basis
-        weights = basis @ np.linalg.solve(system, tests @ losses[rows, policy])
-        policy = (losses + after @ weights).argmin(axis=1)
-    return FittedAgent(model, features.horizons, features.hinges, weights)
+def _renewed(
+    model: SensorModel, pool: FloatArray, visited: FloatArray, effort: _Effort, rng: np.random.Generator
+) -> FloatArray:
+    new = visited[: int(effort.renewed * effort.samples)]
+    if aside := int(effort.side_steps * len(new)):
+        chances, successors = belief.outcomes(model.tables, new[:aside], 0, len(model.tables.likelihood))
+        odds = np.sqrt(chances)  # An unlikely reading is drawn more often than it comes.
+        drawn = rng.multinomial(1, odds / odds.sum(axis=1, keepdims=True)).argmax(axis=1)
+        new[:aside] = successors.reshape(*chances.shape, -1)[np.arange(aside), drawn]
+        new = np.unique(new, axis=0)  # A renewal leads to the same beliefs again and again.
+    return np.concatenate([new, rng.permutation(pool)[: effort.samples - len(new)]])
+
+
+def _best(model: SensorModel, scores: dict[FittedAgent, float], deadline: Deadline) -> FittedAgent:
+    """In a controlled chain, a round's runs began where another policy left them. So the leaders are scored again."""
+    leaders = sorted(scores, key=scores.__getitem__)[: _FINALISTS if model.is_controlled else 1]
+    if len(leaders) == 1 or deadline.passed:
+        return leaders[0]
+    seconds = deadline.left(1 / len(leaders))
+
+    def score(agent: FittedAgent) -> float:
+        binding = bind(model, agent)
+        found = simulate(binding, selection_seed(), default_steps(binding), Allowance(seconds=seconds)).loss
+        return np.inf if found.timed_out else found.value + found.width / 10
+
+    return min(leaders, key=score)

@@ -14,6 +14,7 @@ class Recipe:
     n_envs: int
     learning_rate: float  # at the start; it falls in a line to zero
     settings: dict[str, Any]  # for the algorithm's constructor
+    noise: float = 1.0  # how many times longer than usual a checkpoint is simulated
 
 
 def fleet_recipe() -> Recipe:
@@ -26,11 +27,12 @@ def readings_recipe(model: SensorModel) -> Recipe:
     # With no belief for the critic, a shorter horizon and more of the real return learn better.
     gamma = float(np.clip(1 - 2 / model.memory, 0.9, usual.settings["gamma"]))
     settings = usual.settings | {"gamma": gamma, "gae_lambda": 0.9, "n_steps": 16}
-    return Recipe(max(usual.steps, 1_600_000), 128, usual.learning_rate, settings)
+    return Recipe(max(usual.steps, 1_600_000), 128, usual.learning_rate, settings, usual.noise)
 
 
 def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
-    is_large = model.n_states > 16
+    is_large = model.n_states > (64 if model.is_controlled else 16)
+    noise = 5.0 if model.is_controlled else 1.0  # Failures are rare, and cost far more than a usual step.
     slowness = float(np.clip(model.memory / 260, 1, 3.6))
     settings = {
         # A look pays off for as long as the chain remembers it. A large model learns better on a shorter horizon.
@@ -40,10 +42,10 @@ def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
     if algorithm == "ppo":
         settings |= {"n_steps": 8, "batch_size": 512, "n_epochs": 4, "gae_lambda": 0.8}
         settings |= {"ent_coef": 0.02 if is_large else 0.05}
-        steps = 1_800_000 if is_large else int(340_000 * slowness)
-        return Recipe(steps, n_envs=256, learning_rate=3e-3, settings=settings)
+        steps = 1_800_000 if is_large or model.is_controlled else int(340_000 * slowness)
+        return Recipe(steps, n_envs=256, learning_rate=3e-3, settings=settings, noise=noise)
     settings |= {"batch_size": 256, "train_freq": 1, "learning_starts": 512, "buffer_size": 300_000}
     settings |= {"exploration_fraction": 0.1, "exploration_final_eps": 0.1}
     settings |= {"n_steps": 3, "target_update_interval": 3200} if is_large else {"target_update_interval": 1600}
-    steps = 1_100_000 if is_large else int(300_000 * slowness)
-    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, settings=settings)
+    steps = 1_100_000 if is_large or model.is_controlled else int(300_000 * slowness)
+    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, settings=settings, noise=noise)

@@ -23,6 +23,7 @@ from hmm_sched_agents.evaluation.monte_carlo import simulate
 from hmm_sched_agents.evaluation.run_length import default_steps
 from hmm_sched_agents.evaluation.runs import selection_seed
 from hmm_sched_agents.learning.checkpoints import Curve
+from hmm_sched_agents.learning.shaping import ShapedRewards
 from hmm_sched_agents.learning.training_tasks import TrainingTask
 from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_agents.random_streams import borrowing_streams
@@ -91,7 +92,9 @@ class _Supervisor(BaseCallback):
         binding = bind(self._task.problem, agent)
         if self._task.is_enumerable and (visited := visits_of(binding, allowance)):
             return visited.high
-        return simulate(binding, selection_seed(), int(effort * default_steps(binding)), allowance).loss.value
+        return simulate(
+            binding, selection_seed(), int(effort * self._task.recipe.noise * default_steps(binding)), allowance
+        ).loss.value
 
 
 def train_with_sb3(
@@ -163,7 +166,10 @@ def _make_learner(
         "policy_kwargs": _policy_settings(task, overrides.get("policy_kwargs") or {}),
     }
     env = task.make_env(settings.pop("n_envs", recipe.n_envs), seed)
-    has_own_unit = not isinstance(task.problem.kinds[0].objective.source, str)
+    model = task.problem.kinds[0]
+    if model.is_controlled:
+        env = ShapedRewards(env, model)
+    has_own_unit = not isinstance(model.objective.source, str) or model.cost_at_stake > 0
     if algorithm == "ppo" or has_own_unit:  # DQN's settings are for losses of about a nat.
         gamma = settings["gamma"] if algorithm == "ppo" else 0.0
         env = VecNormalize(CentredRewards(env), norm_obs=False, gamma=gamma, clip_reward=1e9)

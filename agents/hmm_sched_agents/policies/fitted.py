@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmm_sched_agents.agent import as_finite
-from hmm_sched_agents.policies.lookahead import mean_after, split_loss
+from hmm_sched_agents.policies.lookahead import mean_after, possible_branches, split_loss
 from hmm_sched_agents.policies.trained import TrainedAgent
 from hmm_sched_env import SensorModel, belief
 from hmm_sched_env._numerics.jit import kernel
@@ -64,7 +64,7 @@ class FittedAgent(TrainedAgent, saved_as="fitted"):
         self.horizons, self.hinges = self.features.horizons, self.features.hinges
         self.weights = as_finite(weights, (self.features.size,), "weights")
         self.nanoseconds = (
-            len(model.tables.likelihood) * (self.features.size + 5 * model.n_states) * (0.6 + model.n_states / 30)
+            possible_branches(model) * (self.features.size + 5 * model.n_states) * (0.6 + model.n_states / 30)
         )
 
     def value(self, beliefs: FloatArray) -> FloatArray:

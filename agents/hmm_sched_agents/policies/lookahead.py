@@ -23,6 +23,15 @@ def split_loss(model: SensorModel) -> tuple[belief.Tables, float]:
     return tables, float(cheapest + certain_loss)
 
 
+@functools.lru_cache(maxsize=4)
+def possible_branches(model: SensorModel) -> int:
+    """Return roughly how many readings of all sensors can follow a belief. Few can, where part of the state is seen."""
+    if not model.is_controlled:
+        return len(model.tables.likelihood)
+    pairs = zip(model.transitions, model.sensors, strict=True)
+    return sum(int(np.count_nonzero(move @ sensor.matrix, axis=1).max()) for move, sensor in pairs)
+
+
 def mean_after(model: SensorModel, beliefs: FloatArray, function: Callable[[FloatArray], np.ndarray]) -> FloatArray:
     """Return the mean of `function` after each sensor: beliefs by sensors, and then the function's own axes."""
     tables = model.tables
