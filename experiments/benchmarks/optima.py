@@ -1,7 +1,8 @@
-"""Solve every task and rewrite the brackets that ship with the library."""
+"""Solve every task, or those that are named, and rewrite the brackets that ship with the library."""
 
 import json
 import math
+import sys
 from pathlib import Path
 
 from hmm_sched_agents import solve
@@ -12,8 +13,9 @@ from hmm_sched_env._support.writing import write_atomically
 
 
 def main() -> None:
-    optima = {}
-    for name in task_names():
+    names, path = sys.argv[1:] or task_names(), Path(regrets.__file__).with_name("optima.json")
+    optima = {key: entry for key, entry in json.loads(path.read_bytes()).items() if entry["task"] not in names}
+    for name in names:
         model = load_model(name)
         digits = 10 if is_special(model) else 6
         optimum = regrets.describe_solution(model, solve(model, tol=10.0**-digits, work=1.5e11))
@@ -24,8 +26,8 @@ def main() -> None:
             "high": math.ceil(optimum.high * 10**digits) / 10**digits,
             "certified": optimum.certified,
             "sensor_share": optimum.sensor_share.round(4).tolist(),
-        }
-    write_atomically(Path(regrets.__file__).with_name("optima.json"), json.dumps(optima, indent=1) + "\n")
+        } | ({"cost": round(optimum.cost, digits)} if model.has_state_costs else {})
+    write_atomically(path, json.dumps(optima, indent=1) + "\n")
 
 
 if __name__ == "__main__":

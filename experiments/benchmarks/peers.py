@@ -70,3 +70,32 @@ def jax_step(model: SensorModel, n_envs: int) -> Step:
         return np.asarray(observations), np.asarray(rewards)
 
     return step
+
+
+def controlled_numpy_step(model: SensorModel, n_envs: int) -> Step:
+    """One product predicts by every distinct matrix, which is faster than gathering a matrix for each run."""
+    n, n_moves, width = model.n_states, len(model.moves), max(sensor.n_readings for sensor in model.sensors)
+    matrices = np.stack([np.pad(each.matrix, ((0, 0), (0, width - each.n_readings))) for each in model.sensors])
+    likelihood = np.ascontiguousarray(matrices.transpose(0, 2, 1)).reshape(-1, n)
+    transitions, first_rows = np.hstack(model.moves), np.arange(n_envs) * n_moves
+    moves = np.ascontiguousarray(np.vstack(model.moves).cumsum(axis=1)[:, :-1])
+    emits = np.ascontiguousarray(matrices.cumsum(axis=2)[..., :-1]).reshape(model.n_sensors * n, -1)
+    groups, rng = model.objective.projection, np.random.default_rng(0)
+    beliefs, states = np.tile(model.start, (n_envs, 1)), rng.choice(n, n_envs, p=model.start)
+
+    def step(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nonlocal beliefs, states
+        draws, own = rng.random((2, n_envs, 1)), model.move_of.take(actions)
+        costs = model.costs.take(actions, axis=0)
+        rewards = -np.einsum("ij,ij->i", beliefs, costs) if model.has_state_costs else -costs
+        states = (moves.take(own * n + states, axis=0) <= draws[0]).sum(axis=1)
+        readings = (emits.take(actions * n + states, axis=0) <= draws[1]).sum(axis=1)
+        beliefs = (beliefs @ transitions).reshape(-1, n).take(first_rows + own, axis=0)
+        beliefs *= likelihood.take(actions * width + readings, axis=0)
+        beliefs /= np.einsum("ij->i", beliefs)[:, None]
+        if groups is not None:
+            chances = beliefs @ groups
+            rewards += np.einsum("ij,ij->i", chances, np.log(np.maximum(chances, 1e-300)))
+        return beliefs.astype(np.float32), rewards
+
+    return step

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ONE_CORE = ("environment", "inference", "evaluation", "wrappers", "solver", "training", "logs", "fleets")
+ONE_CORE = ("environment", "inference", "evaluation", "wrappers", "solver", "training", "logs", "fleets", "control")
 
 
 def pin() -> None:

@@ -29,7 +29,6 @@ class Anchors:
 
     def __init__(self, pomdp: Pomdp, points: FloatArray, error: float) -> None:
         self.pomdp, self.points, self.error = pomdp, points, error
-        self._idle = next((k for k, each in enumerate(pomdp.model.sensors) if each.transition is None), 0)
         self.heights = self.height(points)
         n = points.shape[1]
         objective = self.heights - points @ self.heights[:n]
@@ -75,8 +74,8 @@ class Anchors:
         return anchors
 
     def _twice(self, move: Callable[[FloatArray, IntArray], FloatArray], rows: FloatArray) -> FloatArray:
-        """Apply a move twice, with a sensor that leaves the chain alone if there is one."""
-        sensors = np.full(len(rows), self._idle)
+        """Trees are for uncontrolled chains, where any sensor's move will do."""
+        sensors = np.zeros(len(rows), np.int64)
         return move(np.ascontiguousarray(move(rows, sensors)), sensors)
 
     def _moved(

@@ -84,7 +84,10 @@ class Bracket:
     def _suits_trees(self, allowance: Allowance) -> bool:
         pomdp = self.pomdp
         is_plain = (
-            pomdp.has_own_objective and pomdp.model.at_random.has_one_ending and len(pomdp.tables.likelihood) <= 256
+            pomdp.has_own_objective
+            and not pomdp.model.is_controlled
+            and pomdp.model.has_one_ending
+            and len(pomdp.tables.likelihood) <= 256
         )
         return is_plain and 3 <= pomdp.model.n_states <= 32 and _FIRST_STAGE < allowance.seconds < math.inf
 

@@ -56,6 +56,7 @@ class ControllerSearch:
         self.visits = np.zeros(0)
         self._alphas = np.zeros((1, pomdp.model.n_states))
         self._order = np.zeros(1, np.int64)  # of the alphas, with similar ones together
+        self._best = np.inf  # the least bound so far
         self._most_readings = int(np.diff(pomdp.tables.first_branch).max())
         self._node_work = 4 * (pomdp.model.n_states + 8) * (self._most_readings + 4) + pomdp.model.move_work
 
@@ -80,7 +81,10 @@ class ControllerSearch:
         own_joints = [joint[nodes] for joint, nodes in zip(joints, reached, strict=True)]
         alphas, high = self._evaluate(layers, own_joints, self._alphas[in_last], tolerance)
         self.layers, self.visits = layers, own_joints[-1].sum(axis=1)
-        if in_last.mean() > _COLLAPSED:
+        is_worse, self._best = high >= self._best, min(high, self._best)
+        if is_worse and self.pomdp.model.is_controlled:  # A loop that waits for ever would spoil the alpha vectors.
+            self._alphas, self._order = self._alphas - self._alphas.min(), order
+        elif in_last.mean() > _COLLAPSED:
             new_numbers = np.cumsum(in_last) - 1
             self._alphas = alphas[-1] - alphas[-1].min()
             self._order = new_numbers[order[in_last[order]]]

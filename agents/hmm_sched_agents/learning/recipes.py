@@ -1,6 +1,6 @@
 """Settings for PPO and DQN, from a model's size and mixing time alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,24 @@ def readings_recipe(model: SensorModel) -> Recipe:
 
 
 def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
-    is_large = model.n_states > (64 if model.is_controlled else 16)
-    noise = 5.0 if model.is_controlled else 1.0  # Failures are rare, and cost far more than a usual step.
+    usual = _sensing_recipe(model, algorithm, is_large=model.n_states > (64 if model.is_controlled else 16))
+    if not model.is_controlled:
+        return usual
+    # A repair pays off over a whole life, and a failure is rare and costs far more than a usual step.
+    settings = usual.settings | {"gamma": max(0.98, usual.settings["gamma"])}
+    if algorithm == "ppo":
+        return replace(usual, steps=2_400_000, settings=settings | {"ent_coef": 0.02}, noise=5.0)
+    return replace(usual, steps=1_100_000, learning_rate=2e-3, settings=settings, noise=5.0)
+
+
+def log_features(model: SensorModel, algorithm: str) -> dict[str, float]:
+    """Return the arguments of `LogFeatures`. The lower the floor, the more a chance near zero is magnified."""
+    if model.is_controlled:  # Such a chance matters only if the state is costly.
+        return {"floor": 0.05 if model.cost_at_stake else 1.0, "scale": 2.0}
+    return {"floor": 0.002, "scale": 3.0} if algorithm == "ppo" else {"floor": 0.05, "scale": 1.5}
+
+
+def _sensing_recipe(model: SensorModel, algorithm: str, is_large: bool) -> Recipe:
     slowness = float(np.clip(model.memory / 260, 1, 3.6))
     settings = {
         # A look pays off for as long as the chain remembers it. A large model learns better on a shorter horizon.
@@ -42,10 +58,10 @@ def belief_recipe(model: SensorModel, algorithm: str) -> Recipe:
     if algorithm == "ppo":
         settings |= {"n_steps": 8, "batch_size": 512, "n_epochs": 4, "gae_lambda": 0.8}
         settings |= {"ent_coef": 0.02 if is_large else 0.05}
-        steps = 1_800_000 if is_large or model.is_controlled else int(340_000 * slowness)
-        return Recipe(steps, n_envs=256, learning_rate=3e-3, settings=settings, noise=noise)
+        steps = 1_800_000 if is_large else int(340_000 * slowness)
+        return Recipe(steps, n_envs=256, learning_rate=3e-3, settings=settings)
     settings |= {"batch_size": 256, "train_freq": 1, "learning_starts": 512, "buffer_size": 300_000}
     settings |= {"exploration_fraction": 0.1, "exploration_final_eps": 0.1}
     settings |= {"n_steps": 3, "target_update_interval": 3200} if is_large else {"target_update_interval": 1600}
-    steps = 1_100_000 if is_large or model.is_controlled else int(300_000 * slowness)
-    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, settings=settings, noise=noise)
+    steps = 1_100_000 if is_large else int(300_000 * slowness)
+    return Recipe(steps, n_envs=64, learning_rate=1e-3 if is_large else 5e-3, settings=settings)

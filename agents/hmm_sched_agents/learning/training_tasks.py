@@ -6,7 +6,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from hmm_sched_agents.learning.fleet_env import MemberVecEnv
 from hmm_sched_agents.learning.readings_env import Summarising
-from hmm_sched_agents.learning.recipes import Recipe, belief_recipe, fleet_recipe, readings_recipe
+from hmm_sched_agents.learning.recipes import Recipe, belief_recipe, fleet_recipe, log_features, readings_recipe
 from hmm_sched_agents.policies.fleet_network import FleetNetworkAgent
 from hmm_sched_agents.policies.network import NetworkAgent
 from hmm_sched_agents.policies.readings import ReadingsAgent
@@ -16,7 +16,6 @@ from hmm_sched_env import Fleet, SensorModel, load_model
 from hmm_sched_env.bounds.exact.renewal import least_chance_to_reveal
 from hmm_sched_env.model.problem import Problem
 
-_LOG_FEATURES = {"ppo": {"floor": 0.002, "scale": 3.0}, "dqn": {"floor": 0.05, "scale": 1.5}}
 _READINGS_MEMORY = 100  # steps
 _EAGERNESS = 10.0  # logits
 
@@ -52,7 +51,7 @@ def training_task(problem: Problem, algorithm: str, sees_readings: bool, has_mem
 class _BeliefTask(TrainingTask):
     def __init__(self, model: SensorModel, algorithm: str) -> None:
         self.problem, self.recipe = model, belief_recipe(model, algorithm)
-        self.log_features = _LOG_FEATURES[algorithm]
+        self.log_features = log_features(model, algorithm)
         self.is_enumerable = least_chance_to_reveal(model, range(model.n_sensors)) > 0
 
     def make_env(self, n_envs: int, seed: int) -> VecEnv:
