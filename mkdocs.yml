@@ -28,6 +28,7 @@ nav:
       - tasks.md
       - environments.md
       - fleets.md
+      - control.md
   - Score:
       - agents.md
       - solver.md

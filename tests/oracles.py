@@ -32,14 +32,25 @@ def from_read_only_buffers(original):
     return pickle.loads(data, buffers=[bytes(each.raw()) for each in buffers])
 
 
+def plain_transition(model, sensor):
+    own = model.sensors[sensor].transition
+    return model.transition if own is None else own
+
+
+def plain_costs(model):
+    return np.array([np.broadcast_to(sensor.cost, model.n_states) for sensor in model.sensors])
+
+
 def plain_update(model, belief, sensor, reading):
-    joint = belief @ model.transition * model.sensors[sensor].matrix[:, reading]
+    joint = belief @ plain_transition(model, sensor) * model.sensors[sensor].matrix[:, reading]
     return joint / joint.sum()
 
 
 def plain_uncertainty(model, beliefs):
     source = model.objective.source
     keys = {"measure": source} if isinstance(source, str) else source
+    if keys["measure"] == "cost":
+        return 0 * beliefs[..., 0]
     if keys["measure"] == "variance":
         return beliefs @ np.square(keys["values"]) - (beliefs @ keys["values"]) ** 2
     if keys["measure"] == "decision":
@@ -54,14 +65,14 @@ def plain_uncertainty(model, beliefs):
 def optimum_on_a_grid(model, size=2001):
     """Return the least average loss of two states, by value iteration on evenly spaced beliefs. It is slightly low."""
     points = np.linspace(0, 1, size)
-    predicted = np.column_stack([points, 1 - points]) @ model.transition
-    joints = [predicted[:, None] * sensor.matrix.T for sensor in model.sensors]
+    beliefs = np.column_stack([points, 1 - points])
+    joints = [(beliefs @ plain_transition(model, k))[:, None] * each.matrix.T for k, each in enumerate(model.sensors)]
     steps = [(joint.sum(axis=2), joint / joint.sum(axis=2, keepdims=True)) for joint in joints]
     losses = [(chances * plain_uncertainty(model, after)).sum(axis=1) for chances, after in steps]
     values = np.zeros(size)
     for _ in range(1500):
         onward = [(chances * np.interp(after[..., 0], points, values)).sum(axis=1) for chances, after in steps]
-        gain = (np.array(losses) + onward + model.costs[:, None]).min(axis=0) - values
+        gain = (np.array(losses) + onward + plain_costs(model) @ beliefs.T).min(axis=0) - values
         values += 0.8 * (gain - gain[0])
     return gain.min()
 
@@ -71,6 +82,7 @@ def plain_average_loss(model, agent, runs=300, steps=600, warm_up=200):
     rng = np.random.default_rng(0)
     width = max(sensor.n_readings for sensor in model.sensors)
     matrices = np.stack([np.pad(each.matrix, ((0, 0), (0, width - each.n_readings))) for each in model.sensors])
+    transitions, costs = np.array([plain_transition(model, k) for k in range(model.n_sensors)]), plain_costs(model)
 
     def draw(laws):
         return (laws / rng.exponential(size=laws.shape)).argmax(axis=1)
@@ -79,10 +91,14 @@ def plain_average_loss(model, agent, runs=300, steps=600, warm_up=200):
     states = draw(beliefs)
     for step in range(warm_up + steps):
         sensors, phase = agent.predict(beliefs.astype(np.float32), phase)
-        states = draw(model.transition[states])
-        beliefs = beliefs @ model.transition * matrices[sensors, :, draw(matrices[sensors, states])]
+        paid = costs[sensors, states]  # in the hidden state itself, and not under the belief
+        states = draw(transitions[sensors, states])
+        beliefs = (
+            np.einsum("ri,rij->rj", beliefs, transitions[sensors])
+            * matrices[sensors, :, draw(matrices[sensors, states])]
+        )
         beliefs /= beliefs.sum(axis=1, keepdims=True)
-        totals += (step >= warm_up) * (plain_uncertainty(model, beliefs) + model.costs[sensors]) / steps
+        totals += (step >= warm_up) * (plain_uncertainty(model, beliefs) + paid) / steps
     return totals.mean(), totals.std() / runs**0.5 + 1e-9
 
 

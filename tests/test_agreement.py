@@ -4,15 +4,16 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from awkward import AWKWARD
+from awkward import AWKWARD, UNCONTROLLED
 from c_headers import compiled
-from oracles import plain_uncertainty, plain_update
+from oracles import plain_costs, plain_uncertainty, plain_update
 
 import hmm_sched_agents as hs
 from hmm_sched_env import Fleet
 from hmm_sched_experiments import replay_timeline
 
-pytestmark = pytest.mark.parametrize("model", AWKWARD.values(), ids=AWKWARD)
+every_model = pytest.mark.parametrize("model", AWKWARD.values(), ids=AWKWARD)
+every_member = pytest.mark.parametrize("model", UNCONTROLLED.values(), ids=UNCONTROLLED)
 
 NOISY = 1
 AGENTS = {
@@ -38,6 +39,7 @@ def make_env(model):
 
 
 @pytest.mark.parametrize("size", [1, 2])
+@every_member
 def test_a_fleet_with_a_look_for_each_member_costs_what_the_model_does(model, size):
     fleet = Fleet([model] * size, looks=size)
     scores = np.tile([1.0, -1.0], size)  # Sleep is no sensor of a fleet, so the noisy one comes first.
@@ -48,6 +50,7 @@ def test_a_fleet_with_a_look_for_each_member_costs_what_the_model_does(model, si
     assert together.cost == pytest.approx(model.costs[NOISY]) and together.width < 3 * alone.width + 1e-6
 
 
+@every_member
 def test_a_fleets_scheduler_believes_what_the_models_does(model):
     fleet = Fleet([model])
     member, alone = hs.Scheduler(fleet, hs.RoundRobinAgent(fleet)), hs.Scheduler(model, hs.FixedAgent(NOISY))
@@ -61,6 +64,7 @@ def test_a_fleets_scheduler_believes_what_the_models_does(model):
     assert (member.state, member.decision) == ([alone.state], [pytest.approx(alone.decision)])
 
 
+@every_model
 def test_a_right_assumed_filter_and_an_idle_wrapper_change_nothing(model):
     agent = AGENTS["threshold"](model)
     right = model.replace(costs=model.costs + 1)  # another model, so that its filter really runs
@@ -77,6 +81,7 @@ def test_a_right_assumed_filter_and_an_idle_wrapper_change_nothing(model):
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@every_model
 def test_every_way_to_run_an_agent_takes_the_same_steps(model, name):
     agent, steps = AGENTS[name](model), 200
     run = hs.rollout(model, agent, steps, seed=2)
@@ -87,10 +92,17 @@ def test_every_way_to_run_an_agent_takes_the_same_steps(model, name):
         observation, reward, *_, info = env.step(sensor)
         assert scheduler.choose() == sensor == run.sensors[step]
         scheduler.observe(index=info["reading"])
-        belief = plain_update(model, belief, sensor, info["reading"])
-        loss = plain_uncertainty(model, belief) + model.costs[sensor]
+        cost, belief = plain_costs(model)[sensor] @ belief, plain_update(model, belief, sensor, info["reading"])
+        loss = plain_uncertainty(model, belief) + cost
         assert np.allclose([scheduler.belief, run.beliefs[step]], belief, rtol=0, atol=1e-12)
         assert -reward == run.losses[step] == pytest.approx(loss, rel=1e-9, abs=1e-9)
+
+
+@every_member
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_replay_takes_those_steps_too(model, name):
+    agent, steps = AGENTS[name](model), 200
+    run = hs.rollout(model, agent, steps, seed=2)
     log = pd.DataFrame({model.sensor_names[k]: np.where(run.sensors == k, run.readings, np.nan) for k in (1, 2)})
     timeline = replay_timeline(model, log.assign(t=range(steps)), agent, time="t")
     assert (timeline.sensor.cat.codes == run.sensors).all()
@@ -98,6 +110,7 @@ def test_every_way_to_run_an_agent_takes_the_same_steps(model, name):
 
 
 @pytest.mark.parametrize("name", ["threshold", "greedy"])
+@every_model
 def test_the_c_header_takes_those_steps_too(model, name, tmp_path):
     agent = AGENTS[name](model)
     node, _ = compiled(tmp_path, hs.Scheduler(model, agent))
@@ -108,6 +121,7 @@ def test_the_c_header_takes_those_steps_too(model, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@every_model
 def test_evaluate_gives_the_mean_of_a_gymnasium_loop(model, name):
     agent, runs, steps = AGENTS[name](model), 400, 400
     started = model.at_limit() if model is AWKWARD["slow"] else model
@@ -121,3 +135,14 @@ def test_evaluate_gives_the_mean_of_a_gymnasium_loop(model, name):
     # The loop is too short to meet a rare state as often as it should.
     error += 2.0 if model is AWKWARD["a rare state"] else 1e-9 * abs(found.value) + 1e-9
     assert found.low - error <= totals.mean() <= found.high + error
+
+
+@every_model
+def test_the_solvers_bracket_holds_its_agent_and_no_rule_beats_it(model):
+    solution = hs.solve(model, tol=1e-2, work=2e8)
+    own, greedy = (
+        hs.evaluate(model, each, memoryless=False, steps=30_000) for each in (solution.agent, hs.GreedyAgent(model))
+    )
+    assert own.low - own.width / 2 <= solution.high and solution.low <= min(
+        each.high + each.width / 2 for each in (own, greedy)
+    )

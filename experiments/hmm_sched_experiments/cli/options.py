@@ -23,7 +23,7 @@ LogPaths = Annotated[
 Parameters = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A task's parameter, such as cells=32.")
 ]
-Objective = Annotated[str | None, Option(metavar="NAME", help="entropy, estimation_entropy or error.")]
+Objective = Annotated[str | None, Option(metavar="NAME", help="entropy, estimation_entropy, error or cost.")]
 Agents = Annotated[
     list[str] | None,
     Option(

@@ -11,7 +11,15 @@ import pytest
 from oracles import plain_uncertainty
 from scipy.stats import entropy
 
-from hmm_sched_agents import AlternatingAgent, FixedAgent, FleetRandomAgent, RandomAgent, RoundRobinAgent, evaluate
+from hmm_sched_agents import (
+    AlternatingAgent,
+    FixedAgent,
+    FleetRandomAgent,
+    RandomAgent,
+    RoundRobinAgent,
+    evaluate,
+    solve,
+)
 from hmm_sched_env import Fleet, Sensor, SensorModel, load_model
 
 SLEEP = np.ones((2, 1))
@@ -157,6 +165,41 @@ def slow_to_be_right(rate):
     return model, lambda seed: FixedAgent(0), 0.1, {"assumed": assumed}
 
 
+def run_to_failure(rate, steps_to_repair):
+    """A failure is seen, costs 100 a step, and takes some steps to repair."""
+    damage, seen = [0, 100], np.eye(2)
+    repair = Sensor(seen, cost=damage, transition=[[1, 0], [1 / steps_to_repair, 1 - 1 / steps_to_repair]])
+    model = SensorModel([[1 - rate, rate], [0, 1]], [Sensor(seen, cost=damage), repair], start=[1, 0], objective="cost")
+    return (
+        model,
+        lambda seed: Rule(lambda beliefs, _: beliefs[:, 1] > 0.5),
+        100 * steps_to_repair / (steps_to_repair + 1 / rate),
+    )
+
+
+def by_age(rate, threshold):
+    """It replaces, blind, when a failure has become likely enough."""
+    sensors = [Sensor(SLEEP, cost=[0, 1]), Sensor(SLEEP, cost=5, transition=[[1, 0], [1, 0]])]
+    model = SensorModel([[1 - rate, rate], [0, 1]], sensors, start=[1, 0], objective="cost")
+    failed = 1 - (1 - rate) ** np.arange(math.ceil(math.log(1 - threshold) / math.log(1 - rate)))
+    return (
+        model,
+        lambda seed: Rule(lambda beliefs, _: beliefs[:, 1] >= threshold),
+        (failed.sum() + 5) / (len(failed) + 1),
+    )
+
+
+def solved(name):
+    solution = solve(name, tol=1e-4)
+    return load_model(name), lambda seed: solution.agent, (solution.low + solution.high) / 2
+
+
+def at_random(name):
+    model = load_model(name)
+    law = np.linalg.matrix_power(np.mean(model.transitions, axis=0), 2**20)[0]
+    return model, lambda seed: RandomAgent(model), model.costs.mean(axis=0) @ law
+
+
 FAULTY = [[1 - 7e-7, 7e-7], [6e-4, 1 - 6e-4]]
 WORN = [[0.5, 0.498, 0.002], [0.3, 0.698, 0.002], [0.1, 0.1, 0.8]]
 
@@ -188,6 +231,13 @@ CASES = {
     "an assumed filter": lambda: wrong_rate(0.3),
     "a slow assumed filter": lambda: wrong_rate(1e-6),
     "an assumed filter that is slow to be right": lambda: slow_to_be_right(1e-4),
+    "a repair on failure": lambda: run_to_failure(0.01, 3),
+    "a repair on a rare failure": lambda: run_to_failure(2e-5, 10),
+    "a slow repair on a rare failure": lambda: run_to_failure(2e-5, 1e4),
+    "a repair by age": lambda: by_age(0.003, 0.6),
+    "a repair at a great age": lambda: by_age(1e-5, 0.6),
+    "the best repairs": lambda: solved("machine-repair"),
+    "repairs at random": lambda: at_random("weld-crack"),
 }
 
 

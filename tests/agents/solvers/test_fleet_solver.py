@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from awkward import AWKWARD
+from awkward import UNCONTROLLED
 from oracles import optimum_on_a_grid, reference
 from small_fleets import channel, joint, tiny_members
 
@@ -72,7 +72,7 @@ def test_the_bound_scales_with_the_weights(weight):
     assert low_of(Fleet(members, weights=[weight] * 4)) / weight == pytest.approx(low_of(Fleet(members)), rel=2e-3)
 
 
-@pytest.mark.parametrize("model", AWKWARD.values(), ids=AWKWARD)
+@pytest.mark.parametrize("model", UNCONTROLLED.values(), ids=UNCONTROLLED)
 def test_a_fleet_of_one_is_bracketed_as_tightly_as_its_model(model):
     member, alone = (agents.solve(each, tol=1e-3, work=3e8) for each in (Fleet([model]), model))
     assert member.low <= alone.high and alone.low <= member.high
