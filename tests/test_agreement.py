@@ -113,7 +113,7 @@ def test_a_replay_takes_those_steps_too(model, name):
 @every_model
 def test_the_c_header_takes_those_steps_too(model, name, tmp_path):
     agent = AGENTS[name](model)
-    node, _ = compiled(tmp_path, hs.Scheduler(model, agent))
+    node, _ = compiled(tmp_path, hs.Scheduler(model, agent), max_bytes=8000)
     run = hs.rollout(model, agent, 2000, seed=3)
     for sensor, reading, belief in zip(run.sensors, run.readings, run.beliefs, strict=True):
         assert node.choose() == sensor and node.observe(int(reading)) == 0
@@ -123,7 +123,7 @@ def test_the_c_header_takes_those_steps_too(model, name, tmp_path):
 @pytest.mark.parametrize("name", AGENTS)
 @every_model
 def test_evaluate_gives_the_mean_of_a_gymnasium_loop(model, name):
-    agent, runs, steps = AGENTS[name](model), 400, 400
+    agent, runs, steps = AGENTS[name](model), 400, 420
     started = model.at_limit() if model is AWKWARD["slow"] else model
     envs = gym.make_vec("HMMSched/Custom-v0", runs, model=started, max_episode_steps=-1)
     observations, agent_state, totals = envs.reset(seed=4)[0], None, np.zeros(runs)

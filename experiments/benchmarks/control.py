@@ -65,8 +65,8 @@ def learners(algorithms: list[str]) -> None:
             high, seeds = optimal_loss(model).high, 5 if name in TASKS and algorithm != "dqn" else 1
             losses, times = [], []
             for seed in range(seeds):
-                began, agent = time.perf_counter(), train(model, algorithm, seed=seed)
-                times.append(time.perf_counter() - began)
+                began, agent = time.process_time(), train(model, algorithm, seed=seed)
+                times.append(time.process_time() - began)
                 losses.append(evaluate(model, agent, steps=10**6 if algorithm == "fitted" else 10**7))
             excess = ", ".join(f"{loss.value / high - 1:.1%}" for loss in losses)
             error = max(loss.width for loss in losses) / 2 / high

@@ -15,6 +15,7 @@ from hmm_sched_env._support.checks import (
     as_matrix,
     as_names,
     as_number,
+    check_size,
     listed,
     quoted,
     refuse_ambiguous,
@@ -106,6 +107,33 @@ class Sensor(Record):
 
     def __hash__(self) -> int:
         return hash((self.name, self.matrix.shape))
+
+
+def without_transition(sensor: Sensor, transition: FloatArray) -> Sensor:
+    """Return the sensor with no transition of its own, if that is the model's."""
+    is_the_same = sensor.transition is not None and np.allclose(sensor.transition, transition, rtol=1e-13, atol=0)
+    return sensor.replace(transition=None) if is_the_same else sensor
+
+
+def as_sensors(given: Sequence[Sensor | ArrayLike], n_states: int) -> tuple[Sensor, ...]:
+    sensors, entries = [], n_states**2
+    for index, each in enumerate(given):
+        sensor = each if isinstance(each, Sensor) else Sensor(each, name=f"sensor-{index}")
+        if sensor.name is None:
+            sensor = sensor.replace(name=f"sensor-{index}")
+        if len(sensor.matrix) != n_states:
+            hint = " (is it transposed?)" if sensor.n_readings == n_states else ""
+            raise ValueError(
+                f"sensor {quoted(sensor.name)} has {len(sensor.matrix)} rows; "
+                f"it needs {n_states}, one for each state{hint}"
+            )
+        entries += sensor.matrix.size + (0 if sensor.transition is None else sensor.transition.size)
+        check_size(n_states, entries)
+        sensors.append(sensor)
+    if not sensors:
+        raise ValueError("sensors is empty; a model needs at least one")
+    as_names([sensor.name for sensor in sensors], len(sensors), "sensors")
+    return tuple(sensors)
 
 
 def _as_cost(cost: Any, n_states: int, place: str) -> float | FloatArray:

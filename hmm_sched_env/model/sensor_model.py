@@ -1,6 +1,5 @@
 """What is hidden, and what can look at it."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,15 +20,15 @@ from hmm_sched_env._support.checks import (
     as_matrix,
     as_names,
     as_number,
-    check_size,
     listed,
     quoted,
 )
 from hmm_sched_env.belief import Tables
 from hmm_sched_env.model import markov_chain
+from hmm_sched_env.model.fingerprint import fingerprint
 from hmm_sched_env.model.objective import Objective, make_objective, tolerance_scale
 from hmm_sched_env.model.record import Record, entry
-from hmm_sched_env.model.sensor import Sensor
+from hmm_sched_env.model.sensor import Sensor, as_sensors, without_transition
 
 
 class Outcomes(NamedTuple):
@@ -97,7 +96,7 @@ class SensorModel(Record):
         names = names or tuple(map(str, range(n)))
         self.__dict__.update(
             transition=moves,
-            sensors=tuple(_without_transition(each, moves) for each in _as_sensors(sensors, n)),
+            sensors=tuple(without_transition(each, moves) for each in as_sensors(sensors, n)),
             states=names,
             objective=make_objective(objective, moves, names),
             name=name,
@@ -340,12 +339,7 @@ class SensorModel(Record):
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that a loss depends on. Names, and rounding past 11 digits, leave it alone."""
-        digest = hashlib.sha256(self.objective.name.encode())
-        for array in (array for key in self.loss_fields() for array in _arrays_of(getattr(self, key))):
-            mantissa, exponent = np.frexp(array)
-            rounded = np.ldexp(np.round(mantissa * 2.0**36), exponent - 36) + 0.0  # The sum turns -0 into 0.
-            digest.update(str(array.shape).encode() + rounded.astype("<f8").tobytes())
-        return digest.hexdigest()[:32]
+        return fingerprint(self)
 
     @cached_property
     def tables(self) -> Tables:
@@ -372,7 +366,7 @@ class SensorModel(Record):
         transition too, unless the model is controlled.
         """
         arguments = self.arguments() | changes
-        sensors = arguments["sensors"] = _as_sensors(arguments["sensors"], len(arguments["transition"]))
+        sensors = arguments["sensors"] = as_sensors(arguments["sensors"], len(arguments["transition"]))
         inherits_start = "transition" in changes and "start" not in changes
         may_be_default = inherits_start and all(sensor.transition is None for sensor in sensors)
         if may_be_default and np.allclose(self.start, _default_start(self.transition), rtol=0, atol=1e-12):
@@ -482,48 +476,5 @@ class SensorModel(Record):
         return f"<SensorModel {quoted(self.name or '')}: {self.n_states} states, sensors {listed(self.sensor_names)}>"
 
 
-def _arrays_of(value: Any) -> list[FloatArray]:
-    """Return the numbers in a field. The sensors' come field by field, with their scalars as one array."""
-    if isinstance(value, Objective):
-        return value.parameters
-    if isinstance(value, np.ndarray):
-        return [value]
-    arrays = []
-    for key in Sensor.loss_fields():
-        column = [getattr(sensor, key) for sensor in value]
-        if any(map(np.ndim, column)):
-            arrays += [np.atleast_1d(() if each is None else each) for each in column]
-        elif column[0] is not None:
-            arrays.append(np.array(column))
-    return arrays
-
-
-def _without_transition(sensor: Sensor, transition: FloatArray) -> Sensor:
-    """Return the sensor with no transition of its own, if that is the model's."""
-    is_the_same = sensor.transition is not None and np.allclose(sensor.transition, transition, rtol=1e-13, atol=0)
-    return sensor.replace(transition=None) if is_the_same else sensor
-
-
 def _default_start(transition: FloatArray) -> FloatArray:
     return markov_chain.long_run(transition, np.full(len(transition), 1 / len(transition))).occupancy
-
-
-def _as_sensors(given: Sequence[Sensor | ArrayLike], n_states: int) -> tuple[Sensor, ...]:
-    sensors, entries = [], n_states**2
-    for index, each in enumerate(given):
-        sensor = each if isinstance(each, Sensor) else Sensor(each, name=f"sensor-{index}")
-        if sensor.name is None:
-            sensor = sensor.replace(name=f"sensor-{index}")
-        if len(sensor.matrix) != n_states:
-            hint = " (is it transposed?)" if sensor.n_readings == n_states else ""
-            raise ValueError(
-                f"sensor {quoted(sensor.name)} has {len(sensor.matrix)} rows; "
-                f"it needs {n_states}, one for each state{hint}"
-            )
-        entries += sensor.matrix.size + (0 if sensor.transition is None else sensor.transition.size)
-        check_size(n_states, entries)
-        sensors.append(sensor)
-    if not sensors:
-        raise ValueError("sensors is empty; a model needs at least one")
-    as_names([sensor.name for sensor in sensors], len(sensors), "sensors")
-    return tuple(sensors)

@@ -57,4 +57,4 @@ def test_the_penalty_covers_choosing_at_a_rounded_belief():
     values = beliefs @ alphas.T
     chosen = (beliefs.astype(np.float32).astype(float) @ alphas.T).argmin(axis=1)
     lost = (values[np.arange(len(beliefs)), chosen] - values.min(axis=1)).mean()
-    assert 0 <= lost <= certificates.float32_penalty(alphas, beliefs.mean(axis=0)) < 1e-6
+    assert 0 <= lost <= certificates.float32_penalty(alphas, beliefs.mean(axis=0, keepdims=True)) < 1e-6
