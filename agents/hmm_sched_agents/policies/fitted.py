@@ -16,7 +16,7 @@ from hmm_sched_env._support.attributes import set_once
 from hmm_sched_env._support.checks import as_count
 from hmm_sched_env.model.objective import entropy
 
-_FLOAT32_ERROR = 2.0**-22  # relative, of a value at a rounded belief
+_FLOAT32_ERROR = 2.0**-23  # relative, of a value at a rounded belief
 
 
 class Features:
