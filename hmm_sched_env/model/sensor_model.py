@@ -354,10 +354,14 @@ class SensorModel(Record):
             objective=self.objective.kernel,
         )
 
+    @property
+    def laws(self) -> list[FloatArray]:
+        """What the simulator draws from: each move's rows, then each sensor's, then the start."""
+        return [*self.moves, *(sensor.matrix for sensor in self.sensors), self.start[None]]
+
     @cached_property
     def sampler(self) -> Sampler:
-        """What the simulator draws from: each move's rows, then each sensor's, then the start."""
-        return make_sampler([*self.moves, *(sensor.matrix for sensor in self.sensors), self.start[None]])
+        return make_sampler(self.laws)
 
     def replace(self, *, costs: Any = None, **changes: Any) -> "SensorModel":
         """Return a copy with new `costs`, or with any of the constructor's arguments changed.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hmm_sched_env import belief
 from hmm_sched_env._numerics.jit import unchecked
-from hmm_sched_env._numerics.sampling import Seed, seeded_streams
+from hmm_sched_env._numerics.sampling import Seed, make_sampler, seeded_streams
 from hmm_sched_env._numerics.threads import default_threads, run_in_parts
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray, Observation, aligned, writable
 from hmm_sched_env._support.checks import as_count, as_indices, listed, quoted
@@ -44,6 +44,8 @@ class Simulator:
         realised: The last step's realised rewards, whichever `step` returned.
     """
 
+    _arrays: stepping.SimulatorArrays
+
     def __init__(self, model: SensorModel, count: int, *, reward: str = "realised", threads: int | None = None) -> None:
         if reward not in REWARDS:
             raise ValueError(f"reward is {quoted(reward)}; it must be one of {listed(REWARDS)}")
@@ -69,7 +71,16 @@ class Simulator:
     def place(self, beliefs: FloatArray, rng: np.random.Generator) -> None:
         """Give each run a belief, and a hidden state that is drawn from it."""
         self.beliefs[:] = beliefs
-        self.states[:] = rng.multinomial(1, beliefs).argmax(axis=1)
+        self.states[:] = rng.multinomial(1, beliefs / beliefs.sum(axis=1, keepdims=True)).argmax(axis=1)
+
+    def tilt(self, share: float) -> None:
+        """Make this share of the draws take any possible move or reading alike. The filter is not told."""
+        possible = [1.0 * (law > 0) for law in self.model.laws]
+        laws = [
+            (1 - share) * law + share * each / each.sum(axis=1, keepdims=True)
+            for law, each in zip(self.model.laws, possible, strict=True)
+        ]
+        self._arrays = self._arrays._replace(sampler=make_sampler(laws) if share else self.model.sampler)
 
     def observe(self) -> Observation:
         return self.beliefs.astype(np.float32)

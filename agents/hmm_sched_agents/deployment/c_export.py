@@ -88,10 +88,10 @@ def export_c(
     if _TAKEN_NAMES.fullmatch(name):
         raise ValueError(f"name is {quoted(name)}, whose C names the standard headers have taken; try my_{name}")
     entries = max(len(model.moves) * model.transition.size, model.tables.likelihood.size)
-    if entries > _LARGEST_INDEX or model.memory > _SLOWEST:
-        raise ValueError(
-            f"export takes tables of {_LARGEST_INDEX:,} entries and a mixing time of {_SLOWEST:,.0f} at most"
-        )
+    if entries > _LARGEST_INDEX:
+        raise ValueError(f"a table of this model has {entries:,} entries; export takes {_LARGEST_INDEX:,} at most")
+    if model.memory > _SLOWEST:
+        raise ValueError(f"the chain's mixing time is {model.memory:,.0f} steps; export takes {_SLOWEST:,.0f} at most")
     functions = _functions(model, whole)
     binding = bind(model, whole)
     cap, n_alphas = binding.new_cap(), count_alphas(whole)

@@ -12,6 +12,7 @@ from hmm_sched_agents.evaluation.intervals import interval, shared_error, standa
 from hmm_sched_agents.evaluation.run_length import (
     RunLength,
     is_controlled,
+    steps_an_event,
     unseen_share,
     worth_of_a_look,
 )
@@ -24,8 +25,9 @@ from hmm_sched_env.model.problem import Problem
 
 Range = tuple[float, float]
 
+RETRIES = 3  # each twice as long, while the loss drifts
 _NO_DRIFT = 1e-7
-DIFFERENT = 3.5  # standard errors by which two means must differ to count as different
+_DRIFT_ERRORS = 3.5  # standard errors by which two stretches must differ
 _FEWEST_TO_JUDGE = 10  # steps, of a count that ran out of time
 _ROUNDING = 1e-12  # relative
 _STEPS_BETWEEN_CLOCKS = 4
@@ -101,9 +103,8 @@ class Counter:
         found = self._averages(counted, 1 if self._timed_out else period, drift, rounding)
         return found if can_judge else claiming_nothing(self._binding, found)
 
-    @property
-    def error(self) -> float:
-        return standard_error(self.counted.mean_losses)
+    def skip(self, steps: int) -> None:
+        self._run(steps)
 
     def run_averages(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return each run's loss, cost and uncertainty."""
@@ -115,25 +116,10 @@ class Counter:
         """Return the problem, with a controlled chain as it moved over these steps."""
         return self._binding.model.under(tally.occupation) if self._problem.is_controlled else self._problem
 
-    def _steps_an_event(self, chain: Problem, tally: Tally) -> float:
-        """Return a bound on the steps, at the whole range of the loss, that one rare event adds to a run's total.
-
-        A cost by state lasts only until the chain leaves that state, which may be far sooner than it mixes.
-        """
-        if not self._needs_beliefs or np.ptp(chain.loss_range) == 0:
-            return math.inf
-        model, visits = chain.kinds[0], tally.occupation.sum(axis=0)
-        paid = (tally.occupation * model.tables.costs).sum(axis=0)
-        costs = np.divide(
-            paid, visits, out=np.broadcast_to(model.tables.costs.max(axis=0), len(paid)).copy(), where=visits > 0
-        )
-        totals = np.linalg.solve(np.eye(len(costs)) - (1 - 1 / tally.steps) * model.transition, costs)
-        effect = np.ptp(totals[model.can_recur]) + np.ptp(model.cost_range) + model.memory * np.ptp(model.member_ranges)
-        return float(effect / np.ptp(chain.loss_range)) if model.has_one_ending else math.inf
-
     def _averages(self, tally: Tally, period: int, drift: float, rounding: float) -> Simulation:
         sensor_share, chain = tally.uses.mean(axis=0) / tally.steps, self._chain(tally)
-        unseen = unseen_share(chain, tally.visits, sensor_share, tally.steps, self._steps_an_event(chain, tally))
+        longest = steps_an_event(chain.kinds[0], tally.occupation, tally.steps) if self._needs_beliefs else math.inf
+        unseen = unseen_share(chain, tally.visits, sensor_share, tally.steps, longest)
         losses, costs, uncertainties = self.run_averages()
         # The terms of a loss are no larger than their sum, but for those that are negative.
         least_uncertainty = self._problem.member_ranges[:, 0].mean()
@@ -193,7 +179,7 @@ def _drift(first: Tally, second: Tally) -> float:
     changes = (second.losses - first.losses) / first.steps
     shared = sum(shared_error(each.loss_series, each.mean_losses) for each in (first, second))
     drift = abs(changes.mean())
-    return drift if drift > DIFFERENT * standard_error(changes) + shared else 0.0
+    return drift if drift > _DRIFT_ERRORS * standard_error(changes) + shared else 0.0
 
 
 def _ranges(binding: Binding, highest_assumed_loss: float) -> list[Range]:

@@ -1,7 +1,7 @@
 """The law of the belief: Zhao's operator F, and the measure that it leaves in place."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from hmm_sched_agents.agent import AgentLike
 from hmm_sched_agents.binding import Binding, WithEnv, bind
 from hmm_sched_agents.driver import Driver
 from hmm_sched_agents.evaluation.exact import visits_of
-from hmm_sched_agents.evaluation.run_length import default_steps, keeps_a_count, warm_up_steps
+from hmm_sched_agents.evaluation.run_length import chains_warm_up, default_steps, keeps_a_count, warm_up_steps
 from hmm_sched_agents.evaluation.runs import evaluation_seed, start_runs
 from hmm_sched_env._support.arrays import FloatArray, IntArray, totals_by
 from hmm_sched_env._support.checks import as_count, as_floats, as_laws
 from hmm_sched_env._support.limits import Allowance
 from hmm_sched_env._support.progress import working
+from hmm_sched_env.bounds.exact.renewal import occupation_of
 from hmm_sched_env.tasks.loading import ModelSource
 
 _MOST_ENTRIES = 2**27
@@ -84,7 +85,12 @@ def invariant_measure(
         samples = min(default_steps(binding), _MOST_SAMPLES) if samples is None else as_count(samples, "samples")
         if samples * n_states > _MOST_ENTRIES:
             raise ValueError(f"{samples:,} samples of {n_states} states pass the limit of 2^27 entries")
-        return _sampled(binding, samples, streams)
+        found, model = _sampled(binding, samples, streams), binding.model
+        chain = model.under(occupation_of(model, found.points, found.sensors, found.weights))
+        if chains_warm_up(binding, [chain], _LONGEST_WARM_UP) <= warm_up_steps(binding, _LONGEST_WARM_UP):
+            return found
+        # The chain has not left its start behind, so begin where it ends up.
+        return _sampled(replace(binding, problem=model.replace(start=chain.limit.occupancy)), samples, streams)
 
 
 def sensors_at(binding: Binding, beliefs: FloatArray) -> IntArray:

@@ -172,6 +172,20 @@ def unseen_share(problem: Problem, visits: FloatArray, sensor_share: FloatArray,
     return float(total)
 
 
+def steps_an_event(model: SensorModel, occupation: FloatArray, length: int) -> float:
+    """Return a bound on what one rare event adds to a run's total, in steps at the whole range of the loss.
+
+    A cost by state lasts only until the chain leaves that state, which may be far sooner than it mixes.
+    """
+    if not model.has_one_ending or not np.ptp(model.loss_range):
+        return math.inf
+    costs, visits = model.tables.costs, occupation.sum(axis=0)
+    paid = np.where(visits > 0, (occupation * costs).sum(axis=0) / np.maximum(visits, 1e-300), costs.max(axis=0))
+    totals = np.linalg.solve(np.eye(model.n_states) - (1 - 1 / length) * model.transition, paid)
+    effect = np.ptp(totals[model.can_recur]) + np.ptp(model.cost_range) + model.memory * np.ptp(model.member_ranges)
+    return float(effect / np.ptp(model.loss_range))
+
+
 def worth_of_a_look(problem: Problem, length: int) -> float:
     """Return roughly the most that one look takes off the total loss of `length` steps."""
     unwatched = np.array([kind.uncertainty(kind.occupancy) for kind in problem.kinds])[problem.kind_of]

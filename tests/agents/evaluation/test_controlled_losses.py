@@ -9,7 +9,7 @@ from c_headers import compiled
 from oracles import plain_average_loss, plain_costs, plain_update
 
 import hmm_sched_agents as hs
-from hmm_sched_env import load_model
+from hmm_sched_env import Sensor, SensorModel, load_model
 from hmm_sched_experiments import compare, load_results, run_grid
 from hmm_sched_experiments.cli import main
 
@@ -38,6 +38,70 @@ def test_an_agent_that_never_repairs_is_not_scored_before_it_fails():
     assert hs.evaluate(slow, hs.FixedAgent(0)).value == pytest.approx(4)
     found = hs.evaluate(slow, lambda belief: 0, steps=20_000)
     assert found.low <= 4 <= found.high + 1e-9
+
+
+def costs_only(transition, sensors, start):
+    return SensorModel(transition, sensors, start=start, objective="cost")
+
+
+SEEN, BLIND, RARE = np.eye(2), [[1], [1]], 1e-7
+TRAPS = {
+    "a dud at the start": (
+        costs_only(
+            [[0, 1 - 1e-4, 1e-4], [0, 1, 0], [0, 0, 1]],
+            [Sensor(np.eye(3), cost=[0, 0, 1e4]), Sensor(np.eye(3), cost=5, transition=RENEWAL)],
+            [1, 0, 0],
+        ),
+        lambda belief: 0,
+        1,
+    ),
+    "another choice in a state that was never met": (
+        costs_only(
+            [[1 - RARE, RARE], [1, 0]],
+            [Sensor(SEEN, cost=[0, 1]), Sensor(SEEN, cost=[0, 1], transition=[[1, 0], [RARE, 1 - RARE]])],
+            [1, 0],
+        ),
+        lambda belief: int(belief[1] > 0.5),
+        0.5,
+    ),
+    "a belief that is never left": (
+        costs_only(
+            [[0.5, 0.5]] * 2,
+            [[[0.5, 0.5 - RARE, RARE], [0.2, 0.8, 0]], Sensor(BLIND, cost=1, transition=[[1, 0], [1, 0]])],
+            [0.5, 0.5],
+        ),
+        lambda belief: int(belief[0] > 0.99),
+        1,
+    ),
+    "wear that a schedule's phase hides": (
+        costs_only(
+            [[1 - 1e-6, 1e-6], [0, 1]], [Sensor(BLIND, cost=[0, 1]), Sensor(BLIND, transition=SEEN[::-1])], [1, 0]
+        ),
+        hs.AlternatingAgent([0, 1, 1]),
+        1 / 3,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_an_interval_allows_for_what_the_first_runs_cannot_show(name):
+    model, agent, truth = TRAPS[name]
+    found = hs.evaluate(model, agent, memoryless=False, steps=20_000)
+    assert found.low <= truth <= found.high + 1e-9
+
+
+def test_a_failure_that_the_agent_never_risks_does_not_widen_its_interval():
+    model = repaired(WEARING, [[1, 0, 0], [1, 0, 0], [0, 0, 1]], (DAMAGE, DAMAGE, DAMAGE + 1), objective="cost")
+    found = hs.evaluate(model, lambda belief: 2 if belief[0] < 1 else 0, steps=20_000)
+    assert found.low <= 0.5075 <= found.high < found.low + 0.01
+
+
+@pytest.mark.parametrize("repair", [None, [[1, 0], [1, 0]]])
+def test_the_sampled_beliefs_of_a_slow_chain_are_those_of_its_long_run(repair):
+    sensors = [[[0.7, 0.3], [0.4, 0.6]], Sensor(BLIND, transition=repair)]
+    model = SensorModel([[1 - 1e-6, 1e-6], [0, 1]], sensors, start=[1, 0])
+    measure = hs.invariant_measure(model, hs.FixedAgent(0), samples=20, memoryless=False)
+    assert measure.weights @ measure.points == pytest.approx([0, 1])
 
 
 def test_a_leak_that_is_lost_in_rounding_gives_no_false_proof():
