@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmm_sched_env._numerics.jit import inlined, kernel
-from hmm_sched_env._numerics.sparse_product import Panels, count_matrices, product, product_by
+from hmm_sched_env._numerics.sparse_product import Panels, product, product_by
 from hmm_sched_env._support.arrays import FloatArray, Index, IntArray
 from hmm_sched_env.model.objective import NO_UNCERTAINTY, Kernel, measure
 
@@ -20,16 +20,12 @@ class Tables(NamedTuple):
     """A model as compiled code reads it."""
 
     transition: Panels  # the moves, side by side
+    n_moves: int
     moves: IntArray  # (branches,) the one that comes before each reading
     likelihood: FloatArray  # (branches, states)
     first_branch: IntArray  # (sensors + 1,)
     costs: FloatArray  # (sensors, states), or (sensors, 1) if they are the same in every state
     objective: Kernel
-
-
-@inlined
-def count_moves(tables: Tables) -> int:
-    return count_matrices(tables.transition, tables.likelihood.shape[1])
 
 
 @inlined
@@ -40,46 +36,45 @@ def move_of(tables: Tables, sensor: Index) -> int:
 @kernel
 def predict(tables: Tables, beliefs: FloatArray, sensors: IntArray) -> FloatArray:
     """Return each belief after its own sensor's move, with columns of zeros up to a multiple of eight."""
-    moves = np.empty(len(beliefs) if count_moves(tables) > 1 else 0, np.int64)
+    if tables.n_moves == 1:
+        return product(beliefs, tables.transition)
+    moves = np.empty(len(beliefs), np.int64)
     for row in range(len(moves)):
         moves[row] = move_of(tables, np.uint64(sensors[row]))
     return product_by(beliefs, tables.transition, moves)
 
 
 @kernel
-def predict_all(tables: Tables, beliefs: FloatArray) -> FloatArray:
+def predict_all(transition: Panels, n_moves: int, beliefs: FloatArray) -> FloatArray:
     """Return each belief after each move, padded likewise. Belief b and move m have row `b * moves + m`."""
-    out, n_moves = product(beliefs, tables.transition), count_moves(tables)
-    return out.reshape(len(beliefs) * n_moves, out.shape[1] // n_moves)
+    out = product(beliefs, transition)
+    return out if n_moves == 1 else out.reshape(len(beliefs) * n_moves, out.shape[1] // n_moves)
 
 
 @inlined
-def step_cost(tables: Tables, beliefs: FloatArray, row: int, sensor: Index) -> float:
-    """Return a sensor's mean cost under the belief before the move."""
-    if tables.costs.shape[1] == 1:
-        return tables.costs[sensor, 0]
+def state_cost(costs: FloatArray, beliefs: FloatArray, row: int, sensor: Index) -> float:
+    """Return a sensor's mean cost under the belief before the move, from a table of costs by state."""
     total = 0.0
     for state in range(beliefs.shape[1]):
-        total += beliefs[row, state] * tables.costs[sensor, state]
+        total += beliefs[row, state] * costs[sensor, state]
     return total
 
 
-@kernel
-def step_costs(tables: Tables, beliefs: FloatArray, sensors: IntArray) -> FloatArray:
-    """Return the `step_cost` of one sensor for each belief."""
-    out = np.empty(len(beliefs))
-    for row in range(len(out)):
-        out[row] = step_cost(tables, beliefs, row, np.uint64(sensors[row]))
-    return out
+def step_costs(costs: FloatArray, beliefs: FloatArray, sensors: IntArray) -> FloatArray:
+    """Return the mean cost of one sensor for each belief, from either shape of `Tables.costs`."""
+    return costs[sensors, 0] if costs.shape[1] == 1 else np.vecdot(costs[sensors], beliefs)
 
 
 @kernel
-def costs_at(tables: Tables, beliefs: FloatArray, first: int, last: int) -> FloatArray:
-    """Return the `step_cost` (beliefs, sensors) of a range of sensors."""
+def costs_at(costs: FloatArray, beliefs: FloatArray, first: int, last: int) -> FloatArray:
+    """Return the mean cost (beliefs, sensors) of a range of sensors."""
     out = np.empty((len(beliefs), last - first))
-    for row in range(len(beliefs)):
-        for sensor in range(first, last):
-            out[row, sensor - first] = step_cost(tables, beliefs, row, np.uint64(sensor))
+    for sensor in range(first, last):
+        if costs.shape[1] == 1:
+            out[:, sensor - first] = costs[sensor, 0]
+            continue
+        for row in range(len(beliefs)):
+            out[row, sensor - first] = state_cost(costs, beliefs, row, np.uint64(sensor))
     return out
 
 
@@ -104,18 +99,21 @@ def condition(
 @kernel
 def outcomes(tables: Tables, beliefs: FloatArray, first: int, last: int) -> tuple[FloatArray, FloatArray]:
     """Return a range of branches' probabilities (beliefs, branches) and successors (beliefs * branches, states)."""
-    return _outcomes(tables, predict_all(tables, beliefs), first, last)
+    predicted = predict_all(tables.transition, tables.n_moves, beliefs)
+    return _outcomes(tables.likelihood[first:last], tables.moves[first:last], tables.n_moves, predicted)
 
 
 @kernel
-def _outcomes(tables: Tables, predicted: FloatArray, first: int, last: int) -> tuple[FloatArray, FloatArray]:
-    width, n_moves = last - first, count_moves(tables)
+def _outcomes(
+    likelihood: FloatArray, moves: IntArray, n_moves: int, predicted: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    width = len(likelihood)
     probability = np.empty((len(predicted) // n_moves, width))
-    successors = np.empty((len(probability) * width, tables.likelihood.shape[1]))
+    successors = np.empty((len(probability) * width, likelihood.shape[1]))
     for row in range(len(probability)):
         for k in range(width):
-            moved = np.uint64(row * n_moves + tables.moves[np.uint64(first + k)])
-            probability[row, k] = condition(predicted, moved, tables.likelihood, first + k, successors, row * width + k)
+            moved = np.uint64(row * n_moves + moves[k])
+            probability[row, k] = condition(predicted, moved, likelihood, k, successors, row * width + k)
     return probability, successors
 
 
@@ -133,15 +131,17 @@ def update(tables: Tables, beliefs: FloatArray, branches: IntArray) -> tuple[Flo
 @kernel
 def expected_loss(tables: Tables, beliefs: FloatArray, first: int, last: int) -> FloatArray:
     """Return the mean next-step loss (beliefs, sensors) of a range of sensors."""
-    out = costs_at(tables, beliefs, first, last)
+    out = costs_at(tables.costs, beliefs, first, last)
     if tables.objective.formula == NO_UNCERTAINTY:
         return out
-    predicted, n_moves = predict_all(tables, beliefs), count_moves(tables)
+    n_moves = tables.n_moves
+    predicted = predict_all(tables.transition, n_moves, beliefs)
     for sensor in range(first, last):
         begin, end = tables.first_branch[sensor], tables.first_branch[sensor + 1]
         block = 6 + 4096 // ((end - begin) * beliefs.shape[1]) // 6 * 6  # Successors stay in the cache.
         for top in range(0, len(beliefs), block):
-            probability, successors = _outcomes(tables, predicted[top * n_moves : (top + block) * n_moves], begin, end)
+            rows = predicted[top * n_moves : (top + block) * n_moves]
+            probability, successors = _outcomes(tables.likelihood[begin:end], tables.moves[begin:end], n_moves, rows)
             after = measure(tables.objective, successors)
             for row in range(len(probability)):
                 total = out[top + row, sensor - first]

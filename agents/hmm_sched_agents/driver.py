@@ -24,7 +24,7 @@ class Driver:
         rng = None
         if seed is not None:  # The agent's stream is apart from the simulator's.
             rng = np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 0)))
-        policy = binding.make_policy(binding.agent, rng)
+        policy = self._policy = binding.make_policy(binding.agent, rng)
         # With no wrapper to clip them, the scores of our fleet agents need not be scaled into the action space.
         self._predict = types.MethodType(Agent.predict, policy) if binding.is_ours else policy.predict
         self._transforms, self._deterministic = binding.inputs.transforms, binding.deterministic
@@ -58,7 +58,8 @@ class Driver:
     def choose_one(self, observations: Observation) -> Any:
         """Return the sensor for a batch of one, or a fleet's list of them. Our own agents need few of the checks."""
         if self._picks_valid_index:
-            sensors, self.agent_state = self._predict(observations, self.agent_state, None, self._deterministic)
+            beliefs = observations.astype(np.float64)
+            sensors, self.agent_state = self._policy._act(beliefs, self.agent_state, None, self._deterministic)
             return sensors.item()
         (chosen,) = self(observations)
         return chosen[chosen >= 0].tolist() if chosen.ndim else chosen.item()

@@ -36,12 +36,6 @@ def side_by_side(matrices: Sequence[FloatArray]) -> Panels:
     return cut_into_panels(np.hstack([np.pad(each, ((0, 0), (0, -len(each) % WIDTH))) for each in matrices]))
 
 
-@inlined
-def count_matrices(right: Panels, size: int) -> int:
-    """Return how many matrices of this size lie `side_by_side`."""
-    return (len(right.starts) - 1) // ((size + WIDTH - 1) // WIDTH)
-
-
 @kernel
 def product_by(left: FloatArray, right: Panels, picks: IntArray) -> FloatArray:
     """Return each row times the matrix that it picks of those `side_by_side`, padded as `product` pads it."""

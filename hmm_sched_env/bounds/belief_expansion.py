@@ -146,7 +146,7 @@ def _follow(tables: Tables, nearest: AlphaIndex, policy: IntArray, start: FloatA
     scratch = make_scratch(nearest, n)
     for step, draw in enumerate(draws):
         sensor = policy[least(nearest, np.sqrt(now[0]), scratch)[0]]
-        predicted = belief.predict_all(tables, now)
+        predicted = belief.predict_all(tables.transition, tables.n_moves, now)
         for branch in range(tables.first_branch[sensor], tables.first_branch[sensor + 1]):
             draw -= belief.condition(predicted, tables.moves[branch], tables.likelihood, branch, now, 0)
             if draw < 0:

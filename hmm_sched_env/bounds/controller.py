@@ -13,7 +13,7 @@ import numpy as np
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import BoolArray, FloatArray, IntArray
 from hmm_sched_env._support.limits import Allowance
-from hmm_sched_env.belief import Tables, condition, count_moves, predict_all
+from hmm_sched_env.belief import Tables, condition
 from hmm_sched_env.bounds import certificates
 from hmm_sched_env.bounds.alpha_index import AlphaIndex, build_index, least, least_for_each, make_scratch
 from hmm_sched_env.bounds.controller_graph import Layer, gather, reachable, restricted, scatter, sleep_loops
@@ -182,7 +182,7 @@ class ControllerSearch:
             self._allowance.spend(_choose(self.pomdp.tables, index, predicted, step_losses, stuck, graph[0]))
 
     def _predictions(self, points: FloatArray) -> FloatArray:
-        return predict_all(self.pomdp.tables, points)[:, : points.shape[1]] + _SURPRISE / points.shape[1]
+        return self.pomdp.predict_all(points)[:, : points.shape[1]] + _SURPRISE / points.shape[1]
 
     def _onward(self, layer: Layer, alphas: FloatArray) -> FloatArray:
         """Return the mean of the next node's alpha vector, from each node and state."""
@@ -224,7 +224,7 @@ def _choose(
     tables: Tables, index: AlphaIndex, predicted: FloatArray, losses: FloatArray, points: IntArray, layer: Layer
 ) -> int:
     """Give each point the sensor and next alphas that are best at it, and return the work."""
-    n, n_moves = predicted.shape[1], count_moves(tables)
+    n, n_moves = predicted.shape[1], tables.n_moves
     scratch, successor = make_scratch(index, n), np.empty((1, n))
     picks = np.empty(layer.successors.shape[1], np.int64)  # for each reading, the lowest alpha vector after it
     for point in points:

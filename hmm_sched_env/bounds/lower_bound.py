@@ -111,7 +111,7 @@ class InterpolatedMdp:
 
     def _refine(self, columns: Columns, rows: IntArray, guides: IntArray, fresh: BoolArray, tolerance: float) -> None:
         for part in chunks(rows, 1 + 2**18 // self.points.shape[1] ** 2 // 8):
-            predicted = belief.predict_all(self.pomdp.tables, self.points[part])
+            predicted = self.pomdp.predict_all(self.points[part])
             work = _refine(
                 self.pomdp.tables,
                 self.table,
@@ -131,7 +131,7 @@ class InterpolatedMdp:
         first_slot = np.cumsum([0, *np.count_nonzero(tables.likelihood, axis=1)])
         shape = len(points), len(tables.likelihood)
         table = MdpTable(
-            belief.costs_at(tables, points, 0, len(tables.costs)),
+            belief.costs_at(tables.costs, points, 0, len(tables.costs)),
             np.empty(shape),
             np.zeros(shape, np.int32),
             np.zeros((len(points), first_slot[-1]), np.uint32),
@@ -217,7 +217,7 @@ def _refine(
 
     Each point starts from the weights of its guide: itself, or a neighbour if it is new.
     """
-    n, n_moves = tables.likelihood.shape[1], belief.count_moves(tables)
+    n, n_moves = tables.likelihood.shape[1], tables.n_moves
     tableau = make_tableau(n, len(columns.pricing.ids) // BUCKET)
     scratch = make_scratch(columns.pricing, n + 1)
     successor = np.empty((1, n))

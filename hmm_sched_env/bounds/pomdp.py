@@ -67,7 +67,12 @@ class Pomdp:
 
     def predict(self, laws: FloatArray, sensors: IntArray) -> FloatArray:
         """Return each row after its sensor's move."""
-        return np.ascontiguousarray(belief.predict(self.tables, laws, sensors)[:, : laws.shape[1]])
+        predicted = product_by(laws, self.tables.transition, self.model.move_of[sensors])
+        return np.ascontiguousarray(predicted[:, : laws.shape[1]])
+
+    def predict_all(self, laws: FloatArray) -> FloatArray:
+        """Return each row after each move, as `belief.predict_all` lays them out."""
+        return belief.predict_all(self.tables.transition, self.tables.n_moves, laws)
 
     def before_move(self, alphas: FloatArray, sensors: IntArray) -> FloatArray:
         """Return the mean of each row after its sensor's move, from each state."""

@@ -219,7 +219,7 @@ class Fleet(Record):
             likelihood=likelihood,
             formulas=formulas,
             projections=projections,
-            values=self.padded([objective.kernel.values[0] for objective in objectives]),
+            values=self.padded([getattr(objective, "values", np.zeros(1)) for objective in objectives]),
         )
 
     def padded(self, arrays: Sequence[FloatArray]) -> FloatArray:

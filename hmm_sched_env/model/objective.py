@@ -25,12 +25,14 @@ _NEAR_TIE = 1e-9  # relative; rounding could put either of two such decisions fi
 
 
 class Kernel(NamedTuple):
-    """An objective as compiled code reads it: a formula of the belief times `matrix`, or a variance of `values`."""
+    """An objective as compiled code reads it: a formula of the belief times `matrix`.
+
+    A variance has no matrix, and keeps its values, as one row, in `matrix.values`. One more array would slow each step.
+    """
 
     formula: int
     columns: int  # of the matrix; 0 for none
     matrix: Panels
-    values: FloatArray  # (1, states)
 
 
 @kernel
@@ -88,7 +90,7 @@ def variance(laws: FloatArray, values: FloatArray, kinds: IntArray) -> FloatArra
 def measure(objective: Kernel, beliefs: FloatArray) -> FloatArray:
     """Return the objective at each belief."""
     if objective.formula == VARIANCE:
-        return variance(beliefs, objective.values, np.zeros(len(beliefs), np.int64))
+        return variance(beliefs, objective.matrix.values, np.zeros(len(beliefs), np.int64))
     seen = product(beliefs, objective.matrix) if objective.columns else beliefs
     return apply_formula(objective.formula, seen, objective.columns)
 
@@ -139,7 +141,7 @@ class Objective:
         columns = 0 if projection is None else projection.shape[1]
         matrix = _NO_MATRIX if projection is None else cut_into_panels(projection)
         self.kernel = Kernel(
-            self.formula, columns, matrix, np.array([np.zeros(n_states) if values is None else values])
+            self.formula, columns, matrix if values is None else matrix._replace(values=np.array([values]))
         )
 
     @property

@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,11 @@ class Sensor(Record):
             edges=None if edges is None else _as_edges(edges, laws.shape[1], f"{place}, edges"),
         )
 
-    @property
+    @cached_property
     def n_readings(self) -> int:
         return self.matrix.shape[1]
 
-    @property
+    @cached_property
     def is_blind(self) -> bool:
         """Whether it has a single reading, so that there is nothing to read."""
         return self.n_readings == 1

@@ -142,10 +142,10 @@ class SensorModel(Record):
         """The transition under each sensor."""
         return tuple(self.transition if each.transition is None else each.transition for each in self.sensors)
 
-    @property
-    def moves(self) -> list[FloatArray]:
+    @cached_property
+    def moves(self) -> tuple[FloatArray, ...]:
         """The distinct matrices among `transitions`."""
-        return [self.transitions[sensor] for sensor in np.unique(self.move_of, return_index=True)[1]]
+        return tuple(self.transitions[sensor] for sensor in np.unique(self.move_of, return_index=True)[1])
 
     @cached_property
     def move_of(self) -> IntArray:
@@ -286,9 +286,9 @@ class SensorModel(Record):
     def own_indices(self) -> IntArray:
         return np.arange(self.n_sensors)
 
-    @property
+    @cached_property
     def member_ranges(self) -> FloatArray:
-        return np.array([self.long_run_objective.range])
+        return read_only(np.array([self.long_run_objective.range]))
 
     @cached_property
     def long_run_objective(self) -> Objective:
@@ -347,6 +347,7 @@ class SensorModel(Record):
         readings = [sensor.n_readings for sensor in self.sensors]
         return Tables(
             transition=side_by_side(self.moves),
+            n_moves=len(self.moves),
             moves=np.repeat(self.move_of, readings),
             likelihood=aligned(np.concatenate([sensor.matrix.T for sensor in self.sensors])),
             first_branch=np.cumsum([0, *readings]),

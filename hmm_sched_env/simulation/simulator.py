@@ -96,7 +96,7 @@ class Simulator:
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
         """Step every run with what `as_sensors` returned, and return fresh observations and rewards."""
-        observations = np.empty(self.beliefs.shape, _FLOAT32)
+        observations = np.empty(self._shape, _FLOAT32)
         rewards = self.realised = np.empty(self.count)
         expected = self._expected_rewards(sensors) if self.reward == "expected" else None
         if self._parts == 1:
@@ -111,7 +111,7 @@ class Simulator:
 
     def _bind(self) -> None:
         model = self.model
-        self._n_sensors = model.n_sensors
+        self._n_sensors, self._shape = model.n_sensors, self.beliefs.shape
         self.states, self.readings = self.hidden["state"], self.hidden["reading"]
         self._arrays = stepping.SimulatorArrays(model.tables, model.sampler, self.streams, self.hidden, self.beliefs)
         examples = np.empty(0, np.int64), np.empty((0, 0), np.float32), np.empty(0)

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from hmm_sched_env._numerics.jit import inlined, kernel
 from hmm_sched_env._numerics.sampling import Sampler, draw, next_bits
+from hmm_sched_env._numerics.sparse_product import product
 from hmm_sched_env._support.arrays import FloatArray, IntArray, Observation
-from hmm_sched_env.belief import Tables, condition, count_moves, move_of, predict, step_cost
+from hmm_sched_env.belief import Tables, condition, move_of, predict, state_cost
 from hmm_sched_env.model.objective import measure
 
 STATE_AND_READING = np.dtype([("state", np.uint32), ("reading", np.uint32)])
@@ -38,7 +39,8 @@ def advance(
 ) -> None:
     """Step runs `first` to `last` with valid `sensors`, and fill in their observations and rewards."""
     tables, sampler, streams, hidden, beliefs = arrays
-    n = beliefs.shape[1]
+    n, costs = beliefs.shape[1], tables.costs
+    has_state_costs, flat_costs = costs.shape[1] > 1, costs.reshape(costs.size)
     block = max(48, 1536 // n // 6 * 6)  # A block's passes stay in the cache.
     bits = np.empty((2, min(block, last - first)), np.uint64)
     for top in range(first, last, block):
@@ -48,16 +50,16 @@ def advance(
         chosen = sensors[top:bottom]
         paid = rewards[top:bottom]
         _draw_steps(tables, sampler, chosen, streams[top:bottom], runs, bits)
-        for row in range(len(rows)):
-            paid[row] = -step_cost(tables, rows, row, np.uint64(chosen[row]))
-        predicted = predict(tables, rows, chosen)
+        for row in range(len(rows) if has_state_costs else 0):  # These need the belief before the move.
+            paid[row] = state_cost(costs, rows, row, np.uint64(chosen[row]))
+        predicted = product(rows, tables.transition) if tables.n_moves == 1 else predict(tables, rows, chosen)
         if rows.shape[1] == 2:  # The same call, but here the compiler knows the size and unrolls its loops.
             _condition_rows(tables, predicted, chosen, runs, rows)
         else:
             _condition_rows(tables, predicted, chosen, runs, rows)
         after = measure(tables.objective, rows)
         for row in range(len(rows)):
-            paid[row] -= after[row]
+            paid[row] = -after[row] - (paid[row] if has_state_costs else flat_costs[np.uint64(chosen[row])])
         exact = rows.reshape(rows.size)
         shown = observations[top:bottom].reshape(rows.size)
         for i in range(rows.size):
@@ -74,13 +76,14 @@ def _draw_steps(
     bits: np.ndarray,
 ) -> None:
     """Move each chain and draw its reading, in short loops, so that the processor overlaps many runs."""
-    n, n_moves = tables.likelihood.shape[1], count_moves(tables)
+    n, n_moves = tables.likelihood.shape[1], tables.n_moves
     for row in range(len(streams)):
         stream, bits[0, row] = next_bits(streams[row])
         streams[row], bits[1, row] = next_bits(stream)
+    for row in range(len(streams) if n_moves > 1 else 0):  # Each move's rows follow the last one's.
+        hidden[row]["state"] += move_of(tables, np.uint64(sensors[row])) * n
     for row in range(len(streams)):
-        move = move_of(tables, np.uint64(sensors[row])) if n_moves > 1 else 0
-        hidden[row]["state"] = draw(sampler, np.uint64(move * n + hidden[row]["state"]), bits[0, row])
+        hidden[row]["state"] = draw(sampler, np.uint64(hidden[row]["state"]), bits[0, row])
     for row in range(len(streams)):
         law = np.uint64((n_moves + sensors[row]) * n + hidden[row]["state"])
         hidden[row]["reading"] = draw(sampler, law, bits[1, row])

@@ -158,7 +158,7 @@ class AssumedSimulator(Simulator):
         return self.shown.astype(np.float32)
 
     def step(self, sensors: IntArray) -> tuple[Observation, FloatArray]:
-        costs = belief.step_costs(self.model.tables, self.beliefs, sensors)
+        costs = belief.step_costs(self.model.tables.costs, self.beliefs, sensors)
         _, expected = super().step(sensors)
         self.shown = self._filtered(self.shown, self.model.tables.first_branch[sensors] + self.readings)
         self.realised = -self._risk(self.beliefs, self.shown) - costs
@@ -166,7 +166,7 @@ class AssumedSimulator(Simulator):
 
     def _expected_rewards(self, sensors: IntArray) -> FloatArray:
         tables = self.model.tables
-        losses = belief.step_costs(tables, self.beliefs, sensors)
+        losses = belief.step_costs(tables.costs, self.beliefs, sensors)
         for sensor in np.unique(sensors):
             runs, (first, last) = np.flatnonzero(sensors == sensor), tables.first_branch[sensor : sensor + 2]
             chances, after = belief.outcomes(tables, self.beliefs[runs], first, last)

@@ -161,7 +161,7 @@ class Counter:
                 break
             sensors = runs.choose()
             if self._needs_beliefs:
-                record_beliefs(problem.kinds[0].tables, runs.beliefs, sensors, step, tally)
+                record_beliefs(problem.kinds[0].tables.costs, runs.beliefs, sensors, step, tally)
             if control_variate:
                 losses = control_variate.control_variate_losses(problem, runs.beliefs, sensors)
                 runs.advance()

@@ -34,8 +34,8 @@ def certify_cycle(
     if not model.has_state_costs:
         cost, cost_size = float(model.costs @ share), float(np.abs(model.costs) @ share)
     elif laws is not None:
-        sensors, sizes = np.resize(cycle, len(laws)), model.tables._replace(costs=np.abs(model.tables.costs))
-        cost, cost_size = (float(step_costs(each, laws, sensors).mean()) for each in (model.tables, sizes))
+        sensors = np.resize(cycle, len(laws))
+        cost, cost_size = (float(step_costs(each, laws, sensors).mean()) for each in (model.costs, np.abs(model.costs)))
     else:
         return None
     if needs_no_readings and laws is not None:

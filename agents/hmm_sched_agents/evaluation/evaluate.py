@@ -75,7 +75,7 @@ def evaluate_binding(
     binding: Binding, *, steps: int | None = None, seed: int = 0, allowance: Allowance | None = None
 ) -> Evaluation:
     """`evaluate`, for an agent that is bound already."""
-    problem, allowance, streams = binding.problem, allowance or Allowance(), evaluation_seed(seed)
+    problem, allowance, seed = binding.problem, allowance or Allowance(), as_count(seed, "seed", least=0)
     steps = None if steps is None else as_count(steps, "steps")
     with working("Evaluating"), binding.isolated(seed):
         proven = _prove(binding, allowance.part(0.4, _PROOF_WORK)) if binding.is_provable else None
@@ -86,7 +86,7 @@ def evaluate_binding(
             return proven
         if certificate and certificate.width <= narrow:  # The simulation is only for the sensors' shares.
             steps = steps or default_steps(binding) // 4
-        simulation = simulate_any(binding, streams, steps, allowance)
+        simulation = simulate_any(binding, evaluation_seed(seed), steps, allowance)
     simulated = Evaluation.of(problem, simulation.loss, simulation.sensor_share, simulation.cost.value)
     if certificate and (proven is None or certificate.width < proven.width):
         if certificate.width > narrow:  # The agent is seldom near the middle of a wide bracket.
@@ -105,7 +105,7 @@ def _prove(binding: Binding, allowance: Allowance) -> Evaluation | None:
     model, enumerated = binding.model, None
     if visited := visits_of(binding, allowance.part(0.7)):
         uses = totals_by(visited.sensors, visited.weights, model.n_sensors)
-        cost = float(visited.weights @ step_costs(model.tables, visited.beliefs, visited.sensors))
+        cost = float(visited.weights @ step_costs(model.tables.costs, visited.beliefs, visited.sensors))
         enumerated = Evaluation.of(model, Estimate.bracket(visited.low, visited.high), uses / uses.sum(), cost)
     if binding.cycle is None or (enumerated and enumerated.width <= _EXACT * model.tolerance_scale):
         return enumerated

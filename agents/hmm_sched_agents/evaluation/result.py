@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from hmm_sched_env import Estimate
 from hmm_sched_env._support.arrays import FloatArray
 from hmm_sched_env.model.problem import Problem
@@ -24,7 +26,7 @@ class Evaluation(Estimate):
     @classmethod
     def of(cls, problem: Problem, loss: Estimate, sensor_share: FloatArray, cost: float | None) -> "Evaluation":
         """`cost` may be None if it follows from the shares, as no sensor's depends on the state."""
-        if not problem.member_ranges.any():
+        if not np.count_nonzero(problem.member_ranges):
             cost = loss.value
         cost = float(cost if cost is not None else problem.mean_cost(sensor_share))
         bounds = float(loss.value), float(loss.low), float(loss.high), loss.certified

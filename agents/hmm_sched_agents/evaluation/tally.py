@@ -6,7 +6,7 @@ import numpy as np
 
 from hmm_sched_env._numerics.jit import kernel
 from hmm_sched_env._support.arrays import FloatArray, IntArray
-from hmm_sched_env.belief import Tables, step_cost
+from hmm_sched_env.belief import state_cost
 from hmm_sched_env.model.problem import Problem
 
 _MIXED = -1  # in place of the code of the sensors, on a step where the runs chose differently
@@ -65,10 +65,10 @@ class Tally(NamedTuple):
 
 
 @kernel
-def record_beliefs(tables: Tables, beliefs: FloatArray, sensors: IntArray, step: int, tally: Tally) -> None:
+def record_beliefs(costs: FloatArray, beliefs: FloatArray, sensors: IntArray, step: int, tally: Tally) -> None:
     """Add the costs and the occupation of a step that is about to be taken."""
     for run, sensor in enumerate(sensors):
-        cost = step_cost(tables, beliefs, run, sensor)
+        cost = costs[sensor, 0] if costs.shape[1] == 1 else state_cost(costs, beliefs, run, sensor)
         tally.costs[run] += cost
         tally.series[step, 1] += cost / len(sensors)
         for state in range(beliefs.shape[1]):

@@ -4,6 +4,7 @@ Between *junctions* (the seeds, and nodes that an edge leads back to) the graph 
 pass from each junction reduces it to a small chain that renews at them.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -54,8 +55,13 @@ def enumerate_visits(
 
 def least_chance_to_reveal(model: SensorModel, usable: Iterable[int]) -> float:
     """Return a chance that every step has, whatever the belief and the sensor, of a reading that names the state."""
-    pairs = ((model.transitions[sensor], model.sensors[sensor].matrix) for sensor in set(usable))
-    return min(float((move @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for move, matrix in pairs)
+    return min(map(_chances_to_reveal(model).__getitem__, usable))
+
+
+@functools.lru_cache(maxsize=8)
+def _chances_to_reveal(model: SensorModel) -> list[float]:
+    pairs = zip(model.transitions, (sensor.matrix for sensor in model.sensors), strict=True)
+    return [float((move @ (matrix @ ((matrix > 0).sum(axis=0) == 1))).min()) for move, matrix in pairs]
 
 
 def occupation_of(model: SensorModel, beliefs: FloatArray, sensors: IntArray, weights: FloatArray) -> FloatArray:
@@ -84,7 +90,7 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     n_junctions = rank.max() + 1
     if n_junctions * len(edges) + max(n_certain, 1) * n_junctions**3 / 3 > _MOST_WORK:
         return None
-    objective, costs = model.long_run_objective, step_costs(model.tables, beliefs, sensors)
+    objective, costs = model.long_run_objective, step_costs(model.tables.costs, beliefs, sensors)
     losses = objective.value(beliefs) + costs
     flows, steps, loss = _reduce(nodes, edges, rank, n_junctions, losses)
     cut = flows[:, CUT]
@@ -113,8 +119,8 @@ def _average(model: SensorModel, graph: Graph, reveal: float) -> Visited | None:
     is_calibrated = (np.abs(weights @ beliefs - law) - 1e-6 * law).max() <= 1e-9 + rate @ lost_steps
     if memory > _LONGEST_MEMORY or (not is_calibrated and _is_narrow(model, min(averages), max(averages))):
         return None
-    cost_sizes = step_costs(model.tables._replace(costs=np.abs(model.tables.costs)), beliefs, sensors)
-    magnitude = np.max([abs(averages[0]), weights @ objective.magnitude(beliefs), weights @ cost_sizes])
+    cost_sizes = step_costs(np.abs(model.tables.costs), beliefs, sensors) if model.has_state_costs else np.abs(costs)
+    magnitude = max(abs(averages[0]), float(weights @ objective.magnitude(beliefs)), float(weights @ cost_sizes))
     rounding = (ROUNDING + _ROUNDING_A_STEP * memory) * magnitude
     return Visited(beliefs, sensors, weights, min(averages) - rounding, max(averages) + rounding)
 
