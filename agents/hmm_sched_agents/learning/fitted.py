@@ -76,7 +76,7 @@ def train_fitted(model: SensorModel, steps: int | None, seed: int, keep: str, cu
 def _effort_for(model: SensorModel, steps: int | None) -> _Effort:
     n, length = model.n_states, int(np.clip(1.5 * model.memory, 100, 600))
     if model.is_controlled:
-        rounds = int(np.clip(250 / possible_branches(model), 8, 18))
+        rounds = int(np.clip(250 / possible_branches(model) / max(1, n / 32), 8, 18))
         backups = int(np.clip(model.memory / 5, 10, 1000))
         effort = _Effort(rounds, max(300, length), 6000, 3, min(300, 24 * n), (1, 0.3), 0.3, 0.6, backups)
     elif n > 16:
