@@ -127,11 +127,15 @@ def test_evaluate_gives_the_mean_of_a_gymnasium_loop(model, name):
     started = model.at_limit() if model is AWKWARD["slow"] else model
     envs = gym.make_vec("HMMSched/Custom-v0", runs, model=started, max_episode_steps=-1)
     observations, agent_state, totals = envs.reset(seed=4)[0], None, np.zeros(runs)
+    means = np.zeros(2 * steps)
     for step in range(2 * steps):
         sensors, agent_state = agent.predict(observations, agent_state)
         observations, rewards, *_ = envs.step(sensors)
         totals -= (step >= steps) * rewards / steps
+        means[step] = rewards.mean()
     found, error = hs.evaluate(model, agent, steps=100_000), 4 * totals.std() / runs**0.5
+    if model.is_controlled:  # All runs may repair in step, and the loop then ends within a cycle.
+        error += np.ptp(np.cumsum(means[steps:] - means[steps:].mean())) / steps
     # The loop is too short to meet a rare state as often as it should.
     error += 2.0 if model is AWKWARD["a rare state"] else 1e-9 * abs(found.value) + 1e-9
     assert found.low - error <= totals.mean() <= found.high + error
