@@ -18,6 +18,7 @@ from hmm_sched_env.bounds.member_groups import Group, groups_of, quick_total
 from hmm_sched_env.model.fleet import Fleet
 
 _TRIED_PRICES, _SAMPLED_GROUPS = 8, 8  # in the search for the best price, where there are larger members
+_NEARER_HIGH = 0.75  # where in a hurried bracket the optimum is taken to be
 _RUNG = 2.0  # the ratio between the prices of a ladder
 _FREE = 1e-6  # A price this near the least needs no ladder.
 _LEAST_LADDER_WORK = 1e8  # Less would prove nothing.
@@ -124,7 +125,10 @@ def _search_price(
         nonlocal solves_left
         price, total = least_price + top * root**2, 0.0
         for group in sample:
-            total += group.total(group.solved(price, allowance.part(1 / max(1, solves_left))))
+            rough = group.solved(price, allowance.part(1 / max(1, solves_left)))
+            # A hurried lower end falls further short at a higher price, and alone would put the peak too low.
+            guess = rough.low + (_NEARER_HIGH * (rough.high - rough.low) if rough.controller else 0.0)
+            total += group.size * group.weight * guess
             solves_left -= 1
         return (price * looks + grids.saving(price) - total) / top
 
